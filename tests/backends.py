@@ -82,3 +82,36 @@ def assert_same(got, expected):
     if is_float(got.dtype):
         got, expected = got.astype(np.float64), expected.astype(np.float64)
     np.testing.assert_array_equal(got, expected)
+
+
+class Viewed:
+    """`values` on the device, inside a larger array, with random strides: permuted, stepped and reversed."""
+
+    def __init__(self, random, values, *, may_repeat=False):
+        order = random.permutation(values.ndim) if random.random() < 0.5 else np.arange(values.ndim)
+        steps = random.choice([1, 1, 1, 1, -1, 2, -3], values.ndim)
+        before, after = random.choice([0, 0, 1, 4], (2, values.ndim))
+        extents = np.array(values.shape, int) * abs(steps)
+        self._host = np.zeros((before + extents + after)[order], values.dtype)
+        self._host.reshape(-1).view(np.uint8)[:] = 0x55
+        self._cut = lambda whole: whole.transpose(np.argsort(order))[(*map(slice, before, before + extents), ...)][
+            (*(slice(None, None, step) for step in steps), ...)
+        ]
+        view = self._cut(self._host)
+        view[...] = values
+        if may_repeat and values.size and values.ndim and random.random() < 0.25:
+            view = np.broadcast_to(view[(slice(None),) * random.integers(values.ndim) + (slice(1),)], values.shape)
+        self.values, self._whole = view.copy(), wk.asarray(self._host.copy())
+        it = self._whole.__warpkiln_array__()
+        address = it.address + view.ctypes.data - self._host.ctypes.data
+        self.array = wk.Array(
+            it._replace(address=address, shape=view.shape, strides=view.strides), self._whole.device, values.dtype
+        )
+
+    def read(self):
+        """The items as they are now. Nothing around them may have changed."""
+        whole = self._whole.numpy()
+        items = self._cut(whole).copy()
+        self._cut(whole)[...] = self._cut(self._host)
+        assert whole.tobytes() == self._host.tobytes()
+        return items

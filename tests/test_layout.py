@@ -26,4 +26,5 @@ def test_each_exception_to_slf001_stays_inside_its_folder():
         if not any(re.search(rf"(self\.|def ){name}\b", file.read_text()) for file in folder.glob("*.py"))
     }
     of_torch = {"_C", "_cuda_endAllocateToPool", "_cdata", "_version", "_neg_view", "_lazy_clone"}
+    of_torch |= {"_i_will_not_complain_if_bc_breaks_InstructionTranslator"}
     assert foreign == {"_handle", *of_torch}  # ctypes documents the first.

@@ -29,9 +29,12 @@ if TYPE_CHECKING:
     from .algorithms.compaction.partition import partition
     from .algorithms.compaction.runs import runs
     from .algorithms.compaction.select import select
+    from .algorithms.folds.bincount import bincount
+    from .algorithms.folds.by_key import reduce_by_key
     from .algorithms.folds.histogram import histogram
     from .algorithms.folds.reduce import argmax, argmin, reduce
     from .algorithms.folds.scan import scan
+    from .algorithms.maps.take import take
     from .algorithms.maps.transform import transform
     from .algorithms.ordering.searchsorted import searchsorted
     from .algorithms.ordering.sort import argsort, sort
@@ -83,6 +86,7 @@ __all__ = [
     "autotune",
     "benchmark",
     "best_target",
+    "bincount",
     "build",
     "capture",
     "cdiv",
@@ -97,6 +101,7 @@ __all__ = [
     "partition",
     "pointer",
     "reduce",
+    "reduce_by_key",
     "runs",
     "scan",
     "searchsorted",
@@ -104,6 +109,7 @@ __all__ = [
     "simulate",
     "sort",
     "strided",
+    "take",
     "target",
     "targets",
     "topk",
@@ -118,14 +124,17 @@ _ON_FIRST_USE = {
         "argmax",
         "argmin",
         "argsort",
+        "bincount",
         "histogram",
         "partition",
         "reduce",
+        "reduce_by_key",
         "runs",
         "scan",
         "searchsorted",
         "select",
         "sort",
+        "take",
         "topk",
         "transform",
     ),

@@ -97,7 +97,6 @@ READ_ONLY = np.broadcast_to(F, 100)
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: wk.reduce(X[::2]), "reduce: x must be contiguous"),
         (lambda: wk.reduce([1, 2]), "x: expected an array, got list"),
         (lambda: wk.reduce(F.view(np.complex64)), "got complex64"),
         (lambda: wk.reduce(X.view(np.uint8)[1:-3].view(np.int32)), "aligned to its items"),
@@ -106,7 +105,7 @@ READ_ONLY = np.broadcast_to(F, 100)
         (lambda: wk.reduce(X, "a + b"), "needs init"),
         (lambda: wk.reduce(X, "min", init=0.5), "init"),
         (lambda: wk.reduce(F, "xor"), "needs integers"),
-        (lambda: wk.reduce(X.reshape(10, 10), axis=0), "None or the last"),
+        (lambda: wk.reduce(X.reshape(10, 10), axis=2), "reduce: axis must be an integer from -2 to 1"),
         (lambda: wk.reduce(X, offsets=F), "offsets must be n \\+ 1 integers"),
         (lambda: wk.reduce(X, axes=1), "unexpected keyword argument 'axes'"),
         (lambda: wk.argmax(X[:0]), "no max of no items"),
@@ -128,7 +127,7 @@ READ_ONLY = np.broadcast_to(F, 100)
         (lambda: wk.histogram(F, 5, (0, 10**400)), "two finite numbers"),
         (lambda: wk.searchsorted(F, F, side=X), "side must be"),
         (lambda: wk.partition(X, "a", out=(X, None)), "must share no memory"),
-        (lambda: wk.transform("a + b", X, F[:5]), "one shape"),
+        (lambda: wk.transform("a + b", X, F[:5]), "do not broadcast"),
         (lambda: wk.histogram(F, 0, (0, 1)), "bins must be"),
         (lambda: wk.histogram(F, 5, (0, np.inf)), "two finite numbers"),
         (lambda: wk.histogram(F, 1000, (1e6, 1e6 + 1)), "cannot tell apart"),
@@ -157,14 +156,10 @@ def test_an_assignment_is_no_predicate(simulated):
 
 
 def test_a_repeated_call_reads_an_array_that_stands_for_a_value_again(recorder):
-    class Readable(wk.Array):  # As a torch tensor on the host is.
-        def __array__(self, *arguments, **keywords):
-            return self.numpy()
-
-    x, out, held = wk.empty(100), wk.empty(100), wk.empty(())
+    x, out, held = wk.empty(100), wk.empty(100), np.zeros((), "float32")
     for value in np.float32(1.5), np.float32(2.5):
-        held.write(value)
-        wk.scan(x, out=out, init=Readable(held.__warpkiln_array__(), held.device, None))
+        held[()] = value
+        wk.scan(x, out=out, init=held)
         assert value.tobytes() in recorder.last.arguments[3]
 
 

@@ -31,10 +31,34 @@ def plans(dtype):
     ]
 
 
-@pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32", "int64", "float64"])
-@pytest.mark.parametrize("target", TARGETS)
-def test_no_kernel_uses_local_memory(target, dtype):
-    kernels = [kernel for plan in plans(dtype) for kernel in plan.kernels(wk.target(target))]
+def plans_with_strides(dtype):
+    x, ids = (np.zeros((1024, 2048), it)[:, :1024] for it in (numpy_type(dtype), "int32"))
+    return [
+        wk.reduce.plan(x, axis=0),
+        wk.argmax.plan(x, axis=0),
+        wk.scan.plan(x, axis=0),
+        wk.scan.plan(x, keys=ids),
+        wk.reduce_by_key.plan(ids, x),
+        wk.select.plan(x, "a > 0"),
+        wk.transform.plan(lambda a, b: a * b + 1, x, x[:, :1]),
+        wk.take.plan(x, ids),
+        wk.bincount.plan(ids, 256, x),
+        wk.searchsorted.plan(x, x),
+    ]
+
+
+CASES = [(plans, target, dtype) for target in TARGETS for dtype in ("int8", "bfloat16", "float32", "int64", "float64")]
+CASES += [
+    (plans_with_strides, target, dtype)
+    for target, dtype in zip(
+        TARGETS, ("float32", "int8", "bfloat16", "float64", "float8_e4m3fn", "float32", "int64"), strict=True
+    )
+]
+
+
+@pytest.mark.parametrize(("make", "target", "dtype"), CASES)
+def test_no_kernel_uses_local_memory(make, target, dtype):
+    kernels = [kernel for plan in make(dtype) for kernel in plan.kernels(wk.target(target))]
     reports = [kernel.audit(target) for kernel in kernels]
     assert len(reports) > 20
     assert [(it.name, it.spills, it.stack_bytes) for it in reports if (it.spills, it.stack_bytes) != (0, 0)] == []

@@ -153,7 +153,7 @@ def test_a_later_call_is_refused_as_a_first_one_is():
             wk.select(x, "a > t", params={"t": -1})
         wk.topk(x, 9)
         for k in 10, -1:
-            with pytest.raises(wk.ArgumentError, match=f"from 0 to 9, the length of the last axis, got {k}"):
+            with pytest.raises(wk.ArgumentError, match=f"from 0 to 9, the length of the axis, got {k}"):
                 wk.topk(x, k)
         wk.scan(big[:50], out=big[50:100])
         with pytest.raises(wk.ArgumentError, match="overlaps"):

@@ -232,9 +232,9 @@ def test_a_plan_serves_smaller_inputs_from_a_dirty_workspace_and_in_a_graph(plac
         ([np.zeros(4, "u4")], {"bits": 8}, r"bits must be a pair \(begin, end\)"),
         ([np.zeros(4, "u2")], {"bits": (4, 17)}, "0 <= begin <= end <= 16"),
         ([np.zeros(4, "u2")], {"bits": (0, 4), "less": "a < b"}, "give one of them"),
-        ([np.zeros(4, RECORD)], {}, "less='a.rank < b.rank'"),
+        ([np.zeros(4, RECORD)], {}, r"less=lambda a, b: a\['rank'\] < b"),
         ([np.zeros(4)], {"params": {"t": 1}}, "no less was given"),
-        ([np.zeros((4, 4))], {"axis": 0}, "axis must be None or the last one"),
+        ([np.zeros((4, 4))], {"axis": 2}, "axis must be an integer from -2 to 1"),
         ([np.zeros(4), np.zeros(4)], {"out": np.zeros(4)}, "out must be a tuple of 2"),
     ],
 )

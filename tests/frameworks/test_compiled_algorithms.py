@@ -29,6 +29,9 @@ STEPS = {
     "sort": lambda x: wk.sort(x, x.long(), descending=True),
     "argsort": lambda x: wk.argsort(x.int(), bits=(0, 8), axis=None),
     "topk": lambda x: wk.topk(x, x.shape[0]),
+    "reduce_by_key": lambda x: counted(*wk.reduce_by_key(x > 3, x)[1:]),
+    "bincount": lambda x: wk.bincount(x.int(), x.shape[1]),
+    "take": lambda x: wk.take(x.T, wk.argsort(x.T, axis=0, index_dtype="int32"), axis=0),
 }
 
 
@@ -53,6 +56,32 @@ def test_one_whole_graph_serves_every_shape(name, draw, torch):
         x = draw(*shape)
         torch.testing.assert_close(step(x), STEPS[name](x + 1), rtol=0, atol=0)
     assert len(graphs) == 1 and f"warpkiln.{name}" in graphs[0].code
+
+
+GAIN = 1.0
+
+
+def gained(a):
+    return a * GAIN
+
+
+def test_functions_stay_in_the_graph_and_are_never_stale(draw, torch, monkeypatch):
+    class Layer(torch.nn.Module):
+        def forward(self, x, shift):
+            top = wk.reduce(x[:, 1:], np.maximum, init=x[0, 0])
+            (scaled,) = wk.transform(lambda a, by=shift: (np.where(a > by, gained(a), top).astype(np.float64),), x.T)
+            return wk.transform(lambda a: a / self.temperature, scaled), wk.scan(x, added, axis=0)
+
+    def added(a, b):
+        return a + b
+
+    layer, x = Layer(), draw(3, 9)
+    step = torch.compile(layer, backend="aot_eager", fullgraph=True)
+    for shift, gain, layer.temperature in (2, 1.0, 2.0), (3, 1.0, 2.0), (3, 5.0, 2.0), (3, 5.0, 0.5):
+        monkeypatch.setitem(globals(), "GAIN", gain)
+        top = x[:, 1:].max().maximum(x[0, 0])
+        expected = torch.where(x > shift, x * gain, top).T.double() / layer.temperature, x.cumsum(0)
+        torch.testing.assert_close(step(x, shift), expected)
 
 
 def test_out_and_plans_work_in_a_graph(draw, torch):

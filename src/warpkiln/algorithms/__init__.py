@@ -4,9 +4,12 @@ from .calls.protocol import Algorithm, Plan
 from .compaction.partition import partition
 from .compaction.runs import runs
 from .compaction.select import select
+from .folds.bincount import bincount
+from .folds.by_key import reduce_by_key
 from .folds.histogram import histogram
 from .folds.reduce import argmax, argmin, reduce
 from .folds.scan import scan
+from .maps.take import take
 from .maps.transform import transform
 from .ordering.searchsorted import searchsorted
 from .ordering.sort import argsort, sort
@@ -18,14 +21,17 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
+    "bincount",
     "histogram",
     "partition",
     "reduce",
+    "reduce_by_key",
     "runs",
     "scan",
     "searchsorted",
     "select",
     "sort",
+    "take",
     "topk",
     "transform",
 ]

@@ -1,6 +1,6 @@
 /* Spells a call's arguments as words, under which the algorithms and the tuner remember it. It is a part of launcher.c. */
 
-enum { MAX_WORDS = 512 };
+enum { MAX_WORDS = 2048 };
 
 typedef struct {
   size_t count; /* Past MAX_WORDS, no key stands for the call. */
@@ -87,5 +87,13 @@ static inline int spell_array(Key *key, const View *v, int axes) {
   PyObject *dtype = PyObject_GetAttr(v->array, names.dtype); /* A struct's key tells its size, but not its fields. */
   int status = dtype ? spell_dtype(key, dtype) : -1;
   Py_XDECREF(dtype);
+  if (status || v->method->framework != HOST_LIBRARY) return status;
+  /* In a view of some of an array's fields, what looks like padding is the others. */
+  PyObject *base = PyObject_GetAttr(v->array, names.base);
+  dtype = base ? PyObject_GetAttr(base, names.dtype) : NULL;
+  if (dtype) status = spell_dtype(key, dtype);
+  else PyErr_Clear();
+  Py_XDECREF(dtype);
+  Py_XDECREF(base);
   return status;
 }

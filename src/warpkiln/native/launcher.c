@@ -29,7 +29,7 @@ enum { MAX_ARGUMENTS = 4096, MAX_AXES = 64 };
   X(before) X(after) X(ended) X(result) X(is_neg) X(is_conj) X(strides) X(hold) X(note_write)                  \
   X(frameworks_loaded) X(capture_query) X(_currents_disagree) X(_outside_capture) X(wrapper_repr) X(raw_address)       \
   X(no_array) X(device_of_array) X(current_ordinal) X(_flatten) X(dtype_number) X(ndim) X(size) X(_appearance)        \
-  X(_resolve) X(no_scratch) X(_refuse) X(_too_many_axes) X(requires_grad) X(_warn_of_gradient)
+  X(_resolve) X(no_scratch) X(_refuse) X(_too_many_axes) X(requires_grad) X(_warn_of_gradient) X(nout) X(_ufunc) X(base)
 #define DECLARE(name) PyObject *name;
 static struct { NAMES(DECLARE) } names;
 
@@ -277,6 +277,8 @@ static PyObject *launch(Kernel *k, const Config *c, PyObject *const *args, Py_ss
 #include "dispatch.h"
 #include "tape.h"
 #include "sequence.h"
+#include "items.h"
+#include "reading.h"
 #include "replay.h"
 
 /* ---- The module --------------------------------------------------------------------------------------------------- */
@@ -313,6 +315,8 @@ static PyMethodDef methods[] = {
      "strided(array, /)\n--\n\n"
      "An array that need not be contiguous, for a kernel that takes its strides. Every other check holds."},
     {"dispatch", dispatch, METH_VARARGS, NULL},
+    {"record", record, METH_VARARGS, NULL},
+    {"define_items", define_items, METH_VARARGS, NULL},
     {"connect", connect, METH_VARARGS, NULL},
     {"settings_of", settings_of, METH_VARARGS, NULL},
     {"forget", forget, METH_O, NULL},
@@ -330,7 +334,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                  PyModule_AddType(module, &ConfiguredType) || PyModule_AddType(module, &ReplayType) ||
                  PyModule_AddType(module, &HostFunctionType) || PyModule_AddType(module, &PointerType) ||
                  PyModule_AddType(module, &StridedType) || PyModule_AddType(module, &TensorMapType) ||
-                 PyModule_AddType(module, &DispatcherType) || add_dlpack(module)))
+                 PyModule_AddType(module, &DispatcherType) || PyModule_AddType(module, &ItemType) || add_dlpack(module)))
     Py_CLEAR(module);
   return module;
 }

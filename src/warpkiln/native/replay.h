@@ -1,12 +1,10 @@
 /* Replay, the base of the algorithms and their plans: from a call to the Sequence that serves it. It is a part of
  * launcher.c.
  *
- * Arrays' addresses, extents and strides, and the numbers that are data, go into slots. All else is spelt as a key. A key
- * has a few sequences, and the first whose guards hold is run. If none does, _trace() in runtime/sequences/replay.py
- * makes one. */
+ * A key has a few sequences, and the first whose guards hold is run. If none does, _trace() in
+ * runtime/sequences/replay.py makes one. */
 
-enum { TAKES_ARRAYS = 1, TAKES_NUMBERS = 2 }; /* A parameter's role. */
-enum { REPLAY_BITS = 9, MAX_CLASSES = 64, MAX_NUMBERS = 64, MAX_SLOTS = MAX_NUMBERS + MAX_GIVEN * (2 * MAX_AXES + 1) };
+enum { REPLAY_BITS = 9, MAX_CLASSES = 64 };
 
 typedef struct {
   PyObject_HEAD
@@ -14,106 +12,6 @@ typedef struct {
   PyObject *positions; /* Bytes: the role at each position. The last serves all further ones. */
   PyObject *keywords, *defaults;
 } Replay;
-
-/* Where an array or a number is among the arguments. */
-typedef struct {
-  Py_ssize_t position, index; /* -1 if it has a keyword, and -1 if it is not in a tuple. */
-  PyObject *keyword, *name;   /* The name is its key in a dict. */
-} Place;
-
-typedef struct {
-  Key key;
-  Run run;
-  int numbers, slot_count;
-  Place of_arrays[MAX_GIVEN], of_numbers[MAX_NUMBERS];
-  int axes[MAX_GIVEN];
-  int64_t slots[MAX_SLOTS]; /* The numbers, and then each array's address, extents and strides. */
-} Reading;
-
-static int read_argument(Reading *r, PyObject *value, int role, Place place, int depth);
-
-static int read_container(Reading *r, PyObject *value, int role, Place place, int depth) {
-  PyObject *item;
-  if (depth < 2 && (PyTuple_Check(value) || PyList_Check(value))) {
-    spell_tag(&r->key, PyList_Check(value) ? '[' : '(', Py_SIZE(value));
-    for (place.index = 0; place.index < Py_SIZE(value); place.index++) /* A struct's fields are no slots. */
-      if (read_argument(r, PySequence_Fast_GET_ITEM(value, place.index), depth ? 0 : role & TAKES_ARRAYS, place, depth + 1)) return -1;
-  } else if (!depth && (PyDict_CheckExact(value) || PyODict_CheckExact(value))) {
-    spell_tag(&r->key, '{', PyDict_GET_SIZE(value));
-    for (Py_ssize_t at = 0; PyDict_Next(value, &at, &place.name, &item);) {
-      if (!spell_constant(&r->key, place.name)) spoil(&r->key);
-      if (read_argument(r, item, role & TAKES_NUMBERS, place, 2)) return -1;
-    }
-  } else if (PyType_Check(value) || !strcmp(Py_TYPE(value)->tp_name, "torch.dtype") ||
-             !strncmp(Py_TYPE(value)->tp_name, "numpy.dtype", 11)) {
-    return spell_dtype(&r->key, value);
-  } else {
-    spoil(&r->key);
-  }
-  return 0;
-}
-
-static int read_argument(Reading *r, PyObject *value, int role, Place place, int depth) {
-  if (role & TAKES_NUMBERS && r->numbers < MAX_NUMBERS && read_number(value, &r->slots[r->numbers])) {
-    spell_tag(&r->key, 'n', 0);
-    spell(&r->key, (intptr_t)Py_TYPE(value));
-    r->of_numbers[r->numbers++] = place;
-    return 0;
-  }
-  if (role & TAKES_ARRAYS && value != Py_None && !PyUnicode_CheckExact(value) && !PyTuple_CheckExact(value)) {
-    const Method *method = method_for(Py_TYPE(value));
-    if (!method) return -1;
-    if (method->kind != PLAIN && method->kind < RECORD && r->run.given < MAX_GIVEN) {
-      spell_tag(&r->key, 'a', 0);
-      r->of_arrays[r->run.given] = place;
-      r->run.arrays[r->run.given] = Py_NewRef(value);
-      r->run.views[r->run.given] = (View){0};
-      r->run.count = ++r->run.given;
-      return 0;
-    }
-  }
-  return spell_constant(&r->key, value) ? 0 : read_container(r, value, role, place, depth);
-}
-
-static int read_call(Replay *self, Reading *r, PyObject *args, PyObject *keywords, PyObject *scope) {
-  Run *run = &r->run;
-  Py_ssize_t last = PyBytes_GET_SIZE(self->positions) - 1;
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args); i++) {
-    int role = PyBytes_AS_STRING(self->positions)[Py_MIN(i, last)];
-    if (read_argument(r, PyTuple_GET_ITEM(args, i), role, (Place){i, -1}, 0)) return -1;
-  }
-  PyObject *name, *value, *chosen = NULL;
-  for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &name, &value);) {
-    PyObject *role = PyDict_GetItem(self->keywords, name);
-    if (role == Py_None) {
-      chosen = value == Py_None ? NULL : value; /* The stream. */
-      continue;
-    }
-    spell_tag(&r->key, '=', 0);
-    if (!spell_constant(&r->key, name)) spoil(&r->key);
-    if (read_argument(r, value, role ? PyLong_AsLong(role) : 0, (Place){-1, -1, name}, 0)) return -1;
-  }
-
-  uintptr_t memory;
-  Stream stream;
-  Config wanted = {.device = -1, .stream = chosen};
-  bool any_deferred = false;
-  if (take_integer(PyObject_GetAttr(run->backend, names.memory), &memory) ||
-      place_arguments((PyObject *)self, &wanted, run->arrays, run->given, run->views, run->backend, (int)memory, scope,
-                      &run->device, &stream, &any_deferred, NULL))
-    return -1;
-  run->stream = stream.handle;
-  r->slot_count = r->numbers;
-  for (int i = 0; i < run->given; i++) {
-    Layout layout;
-    if (!read_layout(&run->views[i], &layout)) return PyErr_Occurred() ? -1 : tell(self, names._too_many_axes, "(i)", MAX_AXES);
-    if (spell_array(&r->key, &run->views[i], r->axes[i] = layout.axes)) return -1;
-    r->slots[r->slot_count++] = run->views[i].is.address;
-    for (int axis = 0; axis < layout.axes; axis++) r->slots[r->slot_count++] = layout.shape[axis];
-    for (int axis = 0; axis < layout.axes; axis++) r->slots[r->slot_count++] = layout.strides[axis];
-  }
-  return 0;
-}
 
 /* The layout finds the same fault, if it lies in an array, and knows the array's name. */
 RARE static void explain(Replay *self, PyObject *args, PyObject *keywords) {
@@ -127,21 +25,35 @@ RARE static void explain(Replay *self, PyObject *args, PyObject *keywords) {
   Py_XDECREF(type), Py_XDECREF(error), Py_XDECREF(traceback);
 }
 
+static PyObject *parameter_of(const Place *it) { return it->keyword ? Py_NewRef(it->keyword) : PyLong_FromSsize_t(it->position); }
+
 RARE static PyObject *places_of(const Place *places, const int *axes, int count) {
   PyObject *all = PyTuple_New(count);
   for (int i = 0; all && i < count; i++) {
     const Place *it = &places[i];
-    PyObject *outer = it->keyword ? Py_NewRef(it->keyword) : PyLong_FromSsize_t(it->position);
-    PyObject *inner = it->name ? PyTuple_Pack(1, it->name) : it->index < 0 ? PyTuple_New(0) : Py_BuildValue("(n)", it->index);
-    PyObject *place = Py_BuildValue("NNi", outer, inner, axes ? axes[i] : 0);
+    PyObject *inner = it->step        ? Py_BuildValue("(nn)", it->step->index, it->index)
+                      : it->name      ? PyTuple_Pack(1, it->name)
+                      : it->index < 0 ? PyTuple_New(0)
+                                      : Py_BuildValue("(n)", it->index);
+    PyObject *place = Py_BuildValue("NNi", parameter_of(it), inner, axes ? axes[i] : 0);
     if (place) PyTuple_SET_ITEM(all, i, place);
     else Py_CLEAR(all);
   }
   return all;
 }
 
+RARE static PyObject *recordings_of(const Reading *r) {
+  PyObject *all = PyTuple_New(r->function_count);
+  for (int i = 0; all && i < r->function_count; i++) {
+    PyObject *pair = Py_BuildValue("NN", parameter_of(&r->functions[i].place), plain_steps(r->functions[i].recording.steps));
+    if (pair) PyTuple_SET_ITEM(all, i, pair);
+    else Py_CLEAR(all);
+  }
+  return all;
+}
+
 RARE static PyObject *trace(Replay *self, const Reading *r, PyObject *args, PyObject *keywords) {
-  PyObject *sequence = PyObject_CallMethod((PyObject *)self, "_trace", "OONNN", args, keywords ? keywords : Py_None,
+  PyObject *sequence = PyObject_CallMethod((PyObject *)self, "_trace", "OONNNN", args, keywords ? keywords : Py_None, recordings_of(r),
                                            places_of(r->of_numbers, NULL, r->numbers), places_of(r->of_arrays, r->axes, r->run.given),
                                            tuple_of_integers(r->slots, r->slot_count));
   if (!sequence || !is_whole(&r->key)) return sequence;
@@ -189,11 +101,12 @@ static PyObject *replay_with(Replay *self, PyObject *args, PyObject *keywords, P
   static Attribute requires_grad;
   Reading r;
   Run *run = &r.run;
-  r.key.count = r.numbers = run->given = run->count = 0;
+  r.key.count = r.numbers = r.function_count = run->given = run->count = 0;
+  r.callee = (PyObject *)self, r.args = args, r.keywords = keywords;
   run->backend = backend, run->keep = kept_by(scope), run->pool = NULL;
   spell(&r.key, (intptr_t)backend); /* Each sequence keeps its backend alive. */
   PyObject *outcome = NULL;
-  int status = read_call(self, &r, args, keywords, scope);
+  int status = read_call(&r, self->positions, self->keywords, scope);
   if (UNLIKELY(status)) explain(self, args, keywords);
   for (int i = 0; !status && i < run->given; i++) {
     if (run->views[i].method->framework != OF_TORCH) continue;
@@ -206,6 +119,7 @@ static PyObject *replay_with(Replay *self, PyObject *args, PyObject *keywords, P
     Py_XDECREF(run->views[i].owner);
     Py_DECREF(run->arrays[i]);
   }
+  for (int i = 0; i < r.function_count; i++) Py_XDECREF(r.functions[i].recording.steps);
   return outcome;
 }
 

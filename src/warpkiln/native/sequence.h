@@ -6,7 +6,7 @@ enum { TAPE, STEPS, NEW, SCRATCH, POOL, CONTEXT, LIKE, WRITTEN, OUTCOME };
 enum { FUNCTION, PACKED, FILLING };
 enum { SUPPLY, EXTENTS };
 enum { GENERAL, QUICK, DTYPE, TAKES_STRIDES };
-enum { MAX_GIVEN = 16, MAX_NEW = 8 };
+enum { MAX_GIVEN = 32, MAX_NEW = 9 };
 
 #define FIELD PyTuple_GET_ITEM
 #define CONTENT(type, bytes) ((const type *)PyBytes_AS_STRING(bytes))

@@ -4,7 +4,7 @@
 
 enum { /* tape.Op has the same list. */
   CONSTANT, REQUIRE, ADD, SUBTRACT, MULTIPLY, DIVIDE_DOWN, DIVIDE_UP, REMAINDER, LEAST, MOST, LESS, EQUAL, SHIFT_LEFT,
-  SHIFT_RIGHT, BIT_LENGTH, TO_REAL, TO_FLOAT, ROUND_TO_HALF, ROUND_TO_BFLOAT
+  SHIFT_RIGHT, BIT_LENGTH, RECIPROCAL, TO_REAL, TO_FLOAT, ROUND_TO_HALF, ROUND_TO_BFLOAT
 };
 
 typedef struct {
@@ -37,6 +37,12 @@ static int64_t convert_number(int op, int64_t word) {
 /* Rounds down, as Python does. Most divisors are powers of two, and a division takes as long as ten instructions. */
 static inline int64_t divided(int64_t a, int64_t b) { return b & (b - 1) ? a / b - (a % b < 0) : a >> __builtin_ctzll(b); }
 
+/* For a Divisor of algorithms/collectives/strided.cuh. */
+static inline int64_t reciprocal(int64_t divisor) {
+  int bits = divisor > 1 ? 64 - __builtin_clzll(divisor - 1) : 0;
+  return divisor & (divisor - 1) ? (int64_t)(((unsigned __int128)1 << (63 + bits)) / divisor + 1) : INT64_MIN;
+}
+
 /* False if a guard fails, so that the call is of another class. */
 static inline bool run_tape(PyObject *tape, int64_t *registers, Py_ssize_t slots) {
   const Instruction *it = (const Instruction *)PyBytes_AS_STRING(tape), *end = it + PyBytes_GET_SIZE(tape) / sizeof *it;
@@ -58,6 +64,7 @@ static inline bool run_tape(PyObject *tape, int64_t *registers, Py_ssize_t slots
       case SHIFT_LEFT: if (b < 0 || b > 62 || __builtin_mul_overflow(a, (int64_t)1 << b, out)) return false; break;
       case SHIFT_RIGHT: if (b < 0) return false; *out = a >> Py_MIN(b, 63); break;
       case BIT_LENGTH: if (a < 0) return false; *out = a ? 64 - __builtin_clzll(a) : 0; break;
+      case RECIPROCAL: if (a <= 0) return false; *out = reciprocal(a); break;
       default: *out = convert_number(it->op, a);
     }
   }

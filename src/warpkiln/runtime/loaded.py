@@ -45,6 +45,10 @@ class Settings(NamedTuple):
         return cls(Shape(*shape), stream, device if device >= 0 else None)
 
 
+class Reached(tuple[Any, ...]):
+    """Takes the place of an argument that is already packed: the arrays that it points into."""
+
+
 class LoadedKernel(Bound):
     device: Device
 
@@ -104,12 +108,13 @@ class LoadedKernel(Bound):
         shape, extents = Shape(*fields), []
         data = [packed[start : start + it.passed_bytes] for start, it in zip(self.starts, self.parameters, strict=True)]
         for leaf, value in zip(self.leaves, values, strict=True):
-            if leaf.field.item.pointer and value is not None:
+            arrays: Sequence[Any] = value if isinstance(value, Reached) else ()
+            if not isinstance(value, Reached) and leaf.field.item.pointer and value is not None:
                 if (array := unwrapped(value)) is None:
                     extents.append(api.Extent(leaf.argument, value.target, None, True, str(leaf)))
                 else:
-                    it = describe(array)
-                    extents.append(api.Extent(leaf.argument, *it.span, not it.readonly, str(leaf)))
+                    arrays = (array,)
+            extents += [api.Extent(leaf.argument, *it.span, not it.readonly, str(leaf)) for it in map(describe, arrays)]
         cluster = shape.cluster if shape.cluster[0] else None
         assert self.entry.run
         self.entry.run(api.Launch(self.name, *shape[:3], cluster, shape.cooperative, data, extents))

@@ -6,71 +6,41 @@ Sizes and addresses are traced (runtime/sequences/tape.py), so a layout serves e
 from __future__ import annotations
 
 import contextlib
-import dataclasses
+import enum
 import math
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...arch import Target
 from ...arrays.description import Description
-from ...arrays.libraries import describe
+from ...arrays.libraries import describe, is_array_type
 from ...binary import Parameter
 from ...driver import Device, api
 from ...dtypes import Code
 from ...errors import ArgumentError
 from ...runtime import Kernel, Module
-from ...runtime.sequences import Given, cdiv, least, most, plain
+from ...runtime.sequences import Given, cdiv, plain
 from . import types
-from .types import Type
+from .operands import Operand, Scratch
+from .overlaps import overlap, overlaps_itself, same_items
+from .types import OfOut, Type
 from .unit import Unit
 
 CLEAR = "wk::clear<256>"
 _ALIGNMENT = 256
+_INT32 = np.dtype(np.int32)
 
 
-@dataclasses.dataclass(eq=False)
-class Operand:
-    """An input or a result. A result that the caller gave no array for gets one when the call runs."""
+class Means(enum.IntEnum):
+    """Which kernels a call may use."""
 
-    name: str
-    dtype: Type
-    shape: tuple[int, ...]
-    given: Given | None = None
-    address: int | None = None
-    is_readonly: bool = False
-    within: tuple[Operand, int] | None = None
-    """For some rows of another operand: that one, and the bytes before them."""
-
-    def rows(self, first: int, count: int, length: int) -> Operand:
-        return Operand(self.name, self.dtype, (count, length), within=(self, first * length * self.dtype.itemsize))
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
-
-
-class Outline:
-    """An array's type and shape, without its memory."""
-
-    def __init__(self, description: Description, dtype: Any) -> None:
-        self.dtype, self._description = dtype, description._replace(address=0, owner=None)
-
-    def __warpkiln_array__(self) -> Description:
-        return self._description
-
-    __array_interface__ = None  # It counts as an array.
-
-
-class Scratch(NamedTuple):
-    """A part of the workspace. It holds garbage at the start."""
-
-    offset: int
-    size: int
+    ALL = 0
+    FRUGAL = 1
+    """It does without those that only speed up some shapes, and so may need less workspace."""
+    OLD_BUNDLE = 2
+    """It also keeps to the sources of 0.1, which a bundle of then was built from."""
 
 
 class Step(NamedTuple):
@@ -81,7 +51,7 @@ class Step(NamedTuple):
 
 
 class Segments(NamedTuple):
-    """How an array is divided: not at all, into rows of `length`, or at `offsets`."""
+    """How a flat array is divided: not at all, into rows of `length`, or at `offsets`."""
 
     number: int
     length: int
@@ -89,24 +59,42 @@ class Segments(NamedTuple):
     shape: tuple[int, ...]
     """That of a result with one item for each segment."""
 
+    @classmethod
+    def of_rows(cls, x: Operand, axes: int = 1) -> Segments:
+        """A row is so many of the last axes."""
+        kept = x.shape[: len(x.shape) - axes]
+        return cls(math.prod(kept), math.prod(x.shape[len(kept) :]), None, kept)
+
+    @classmethod
+    def at(cls, offsets: Operand) -> Segments:
+        return cls(offsets.size - 1, 0, offsets, (offsets.size - 1,))
+
 
 class Call:
-    """What an algorithm's function fills in. With `target`, the arrays only stand for their types and shapes.
+    """What an algorithm's function fills in. With `target`, the arrays stand only for their types and layouts."""
 
-    If it `is_frugal`, it does without the kernels that only speed up some shapes, which a bundle of 0.1 lacks.
-    """
-
-    def __init__(self, target: Target | None = None, *, is_frugal: bool = False) -> None:
-        self.is_frugal = is_frugal
+    def __init__(
+        self, target: Target | None = None, means: Means = Means.ALL, *, plans_contiguous: bool = False
+    ) -> None:
+        self.is_frugal, self.is_for_old_bundle = means >= Means.FRUGAL, means == Means.OLD_BUNDLE
         self.inputs: list[Operand] = []
+        self.scalars: list[Operand] = []
+        """The arrays of one item that stand for scalars."""
         self.results: list[Operand] = []
+        self.gives_tuple = False
+        self.pending: list[tuple[Operand, Operand]] = []
+        """Results, each with the part of the workspace that is still to be copied to it."""
         self.steps: list[Step] = []
         self.workspace_bytes = 0
         self.is_planned, self.planned_bytes = target is not None, 0
+        self.met_strides, self.plans_contiguous = False, plans_contiguous
+        """A plan that has met strides is laid out again, as if every array were contiguous."""
         self.device: Device | None = None
         self.named: dict[tuple[Module, str], None] = {}
         """Every kernel that this call or a smaller one may launch."""
-        self._target = target
+        self.item_types: dict[tuple[int, int], Mapping[str, Type]] = {}
+        """Those that each Python function was called with, by its id and their number."""
+        self._target, self._is_fenced = target, True
 
     @property
     def target(self) -> Target:
@@ -124,47 +112,65 @@ class Call:
         self.inputs.append(operand := self._operand(array, name))
         return operand
 
-    def segments(self, x: Operand, axis: int | None, offsets: Any) -> Segments:
-        if offsets is not None:
-            cuts = self.input(offsets, "offsets")
-            if cuts.dtype.kind not in "iu" or len(cuts.shape) != 1 or not cuts.size:
-                raise ArgumentError(
-                    f"offsets must be n + 1 integers along one axis, got {cuts.dtype} of the shape {cuts.shape}"
-                )
-            if axis is not None and (len(x.shape) != 1 or axis not in (0, -1)):
-                raise ArgumentError("offsets divide the flattened array, so they do not go with axis")
-            return Segments(cuts.size - 1, 0, cuts, (cuts.size - 1,))
-        if axis is None:
-            return Segments(1, x.size, None, ())
-        if not x.shape or not hasattr(axis, "__index__") or operator.index(axis) not in (-1, len(x.shape) - 1):
-            raise ArgumentError(f"axis must be None or the last one, got {axis!r} for the shape {x.shape}")
-        return Segments(math.prod(x.shape[:-1]), x.shape[-1], None, x.shape[:-1])
+    def device_scalar(self, argument: Any, name: str, advice: str = "") -> Operand | None:
+        """None unless `argument` is an array that kernels can read. Any other is read by the host."""
+        value = plain(argument)
+        if not is_array_type(type(value)):
+            return None
+        # A host array with axes can stand for a GPU's in a plan, as it can for an input.
+        it = describe(value)
+        if it.memory != api.active().memory and not (self.is_planned and it.shape):
+            return None
+        operand = self._operand(argument, name)
+        if operand.size != 1:
+            raise ArgumentError(f"{name} must be one value, got the shape {operand.shape}{advice}")
+        self.scalars.append(operand)
+        return operand
 
-    def wanted_type(self, dtype: Any, out: Any) -> Type | None:
-        """The result's type, if `dtype=` or `out=` sets it."""
-        if dtype is not None:
-            return types.item_type(dtype, "dtype")
-        return None if out is None else self._operand(out, "out").dtype
+    def stored(self, unit: Unit, dtype: Type) -> str:
+        """The C++ type of an array's items."""
+        return unit.type(dtype) if self.is_for_old_bundle else unit.stored(dtype)
+
+    def wanted_type(self, dtype: Any, out: Any) -> tuple[Type | None, bool]:
+        """The result's type if `dtype=` or `out=` sets it, and whether that was `dtype=`."""
+        if dtype is not None and not isinstance(dtype, OfOut):
+            return types.item_type(dtype, "dtype"), True
+        if out is not None:
+            return self._operand(out, "out").dtype, False
+        return None if dtype is None else types.item_type(dtype.dtype, "out"), False
+
+    def index_type(self, index_dtype: Any, out: Any, largest: int) -> Type:
+        """int64, unless `index_dtype=` or `out=` says int32."""
+        dtype, is_asked = self.wanted_type(index_dtype, out)
+        if dtype is None or dtype == types.INT64 or (dtype != _INT32 and not is_asked):
+            return types.INT64
+        if dtype != _INT32:
+            raise ArgumentError(f"index_dtype must be int32 or int64, got {dtype}")
+        if largest >= 1 << 31:
+            raise ArgumentError(f"the indices go up to {largest}, which int32 cannot hold")
+        return dtype
 
     def result(
         self, out: Any, dtype: Type, shape: tuple[int, ...], *, may_be: Sequence[Operand] = (), name: str = "out"
     ) -> Operand:
         """A result, in `out` if that is not None. It may be exactly an input in `may_be`, and overlap nothing else."""
-        result = Operand(name, dtype, shape)
-        if out is not None:
-            result = self.writable(out, name, may_be)
-            flat = len(shape) <= 1 and result.size == math.prod(shape)
-            if result.dtype != dtype or not (result.shape == shape or (flat and self._stands_for_flat(result))):
-                raise ArgumentError(
-                    f"{name} must be {dtype} of the shape {shape}, got {result.dtype} of {result.shape}"
-                )
+        result = Operand(name, dtype, shape) if out is None else self.writable(out, name, may_be)
         self.results.append(result)
-        return result
+        if out is None:
+            return result
+        is_reshaped = result.shape != shape
+        is_flat = is_reshaped and len(shape) <= 1 and result.size == math.prod(shape) and self._stands_for_flat(result)
+        if result.dtype != dtype or (is_reshaped and not is_flat):
+            raise ArgumentError(f"{name} must be {dtype} of the shape {shape}, got {result.dtype} of {result.shape}")
+        if result.has_other_fields or (is_reshaped and result.strides is not None):
+            return self.written_back(result).viewed(shape)
+        return result.viewed(shape) if is_reshaped else result
 
     def several(self, out: Any, *results: tuple[Type, tuple[int, ...], Sequence[Operand]]) -> list[Operand]:
         """Several results, each a type, a shape and `may_be`, for an `out` that is a tuple or None."""
         if out is not None and (not isinstance(out, tuple | list) or len(out) != len(results)):
             raise ArgumentError(f"out must be a tuple of {len(results)} arrays, one for each result")
+        self.gives_tuple = True
         return [
             self.result(out and out[i], dtype, shape, may_be=may_be, name=f"out[{i}]")
             for i, (dtype, shape, may_be) in enumerate(results)
@@ -174,11 +180,25 @@ class Call:
         operand = self._operand(array, name)
         if operand.is_readonly:
             raise ArgumentError(f"{name} must be writable, got a read-only array")
-        for other in (*self.inputs, *self.results) if self._target is None else ():
-            if _overlap(operand, other) and not (other in may_be and _same_items(operand, other)):
+        if overlaps_itself(operand):
+            raise ArgumentError(
+                f"{name} must have its own memory for each item, got the shape {operand.shape} with the strides "
+                f"{operand.strides}"
+            )
+        for other in (*self.inputs, *self.scalars, *self.results) if self._target is None else ():
+            if overlap(operand, other) and not (other in may_be and same_items(operand, other)):
                 advice = "be the very same items, or share none" if other in may_be else "share no memory"
                 raise ArgumentError(f"{name} overlaps {other.name}; they must {advice}")
         return operand
+
+    def temporary(self, dtype: Type, shape: tuple[int, ...]) -> Operand:
+        """A contiguous array in the workspace."""
+        return Operand("scratch", dtype, shape, within=(self.scratch(math.prod(shape) * dtype.itemsize), 0))
+
+    def written_back(self, result: Operand) -> Operand:
+        """A temporary array that is copied to `result` at the end."""
+        self.pending.append((result, source := self.temporary(result.dtype, result.shape)))
+        return source
 
     def scratch(self, size: int) -> Scratch:
         """Room in the workspace. For plans, the total must not grow when the input shrinks."""
@@ -189,9 +209,10 @@ class Call:
     @contextlib.contextmanager
     def instead(self) -> Iterator[None]:
         """For a plan: what the block lays out is another call that it must serve, in the same workspace."""
-        assert self.is_planned and not self.workspace_bytes
+        assert self.is_planned
+        before = self.workspace_bytes
         yield
-        self.planned_bytes, self.workspace_bytes = max(self.planned_bytes, self.workspace_bytes), 0
+        self.planned_bytes, self.workspace_bytes = max(self.planned_bytes, self.workspace_bytes), before
 
     def module(self, unit: Unit, *kernels: str) -> Module:
         """The module of `unit`, from which a plan must build `kernels` to serve every smaller input too."""
@@ -206,8 +227,13 @@ class Call:
         assert (module, name) in self.named, name
         if grid:
             # The CLEAR in a bundle of 0.1 does not wait.
-            shape = {"grid": grid, "block": block, "pdl": bool(self.steps) and name != CLEAR} | shape
+            shape = {"grid": grid, "block": block, "pdl": not self._is_fenced and name != CLEAR} | shape
             self.steps.append(Step(module.kernel(name), arguments, shape))
+            self._is_fenced = False
+
+    def fence(self) -> None:
+        """The next launch starts only once the earlier ones have ended, as a call's first does."""
+        self._is_fenced = True
 
     def signature(self, unit: Unit, name: str) -> tuple[Parameter, ...]:
         """The parameters of a kernel that is compiled only to learn a type."""
@@ -224,16 +250,21 @@ class Call:
         except ArgumentError as error:
             raise ArgumentError(f"{name}: {error}") from None
         dtype = types.item_type(array.dtype if it.dtype.code == Code.OPAQUE else it.dtype, name)
-        if not it.contiguous:
-            raise ArgumentError(f"{name} must be contiguous, got the shape {it.shape} with the strides {it.strides}")
-        address = given.slot if given else it.address
+        address, shape = (given.slot, given.shape) if given else (it.address, it.shape)
+        strides = None if it.contiguous else given.strides if given else it.strides
         if self._target is None:
             self._place(it, name)
-            if address % types.alignment(dtype):
+            steps = (stride for extent, stride in zip(shape, strides or (), strict=False) if extent > 1)
+            if sum(start % types.alignment(dtype) for start in (address, *steps)):
                 raise ArgumentError(
                     f"{name} must be aligned to its items' {types.alignment(dtype)} bytes, got {it.address:#x}"
+                    + f" with the strides {it.strides}" * (strides is not None)
                 )
-        return Operand(name, dtype, given.shape if given else it.shape, given, address, it.readonly)
+        operand = Operand(name, dtype, shape, given, address, it.readonly, strides)
+        if dtype.names and types.field_runs(dtype) != [(0, dtype.itemsize)]:
+            whole = getattr(getattr(array, "base", None), "dtype", dtype)
+            operand.has_other_fields = types.is_packed(dtype) or bool(whole.names and whole != dtype)
+        return operand
 
     def _place(self, it: Description, name: str) -> None:
         if it.memory != api.active().memory:
@@ -248,13 +279,3 @@ class Call:
         self.device = self.device or Device(it.device)
         if it.device != self.device.ordinal:
             raise ArgumentError(f"{name} is on device {it.device}, and {self.inputs[0].name} on {self.device.ordinal}")
-
-
-def _overlap(first: Operand, second: Operand) -> bool:
-    if first.address is None or second.address is None:
-        return False
-    return most(first.address, second.address) < least(first.address + first.nbytes, second.address + second.nbytes)
-
-
-def _same_items(first: Operand, second: Operand) -> bool:
-    return (first.address, first.dtype.itemsize, first.size) == (second.address, second.dtype.itemsize, second.size)

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import functools
 import json
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,13 +22,19 @@ from ...arrays.description import Description
 from ...driver import Device, api
 from ...runtime.sequences import Given, Role, Tape
 from ...runtime.sequences.replay import warn_of_gradient
-from . import types
-from .call import Call, Outline
+from . import closures, types
+from .call import Call
 from .catalog import ALGORITHMS, Listed
+from .operands import Outline
+from .types import OfOut
 
 _SCHEMA = "(str recipe, Tensor[] tensors, SymInt[] integers, Scalar[] reals) -> Tensor[]"
 # These stand for an extent and a number that depend on data. No result's shape depends on the guesses.
 _UNKNOWN_EXTENT, _UNKNOWN_NUMBER = 1 << 20, 1
+_PADDING = (
+    torch.complex64
+)  # No result has this type. An empty one follows a tuple's only result, to tell it from a bare one.
+_MAX_DEPTH = 8
 _library = torch.library.Library("warpkiln", "FRAGMENT")
 _defined: set[str] = set()
 
@@ -45,27 +53,81 @@ def traced_call(algorithm: Listed, arguments: Sequence[Any], keywords: Mapping[s
     recipe = _prepare(algorithm.name, tree, needs_gradient)
     tensors = [tensor.detach() for tensor in lists["tensor"]]
     results = getattr(torch.ops.warpkiln, algorithm.name)(recipe, tensors, lists["integer"], lists["real"])
+    gives_tuple = len(results) > 1
+    if gives_tuple and results[-1].dtype == _PADDING:
+        results = results[:-1]
     if (out := keywords.get("out")) is not None:
-        pairs = zip(out if len(results) > 1 else [out], results, strict=True)
+        pairs = zip(out if isinstance(out, tuple | list) else [out], results, strict=True)
         results = [made if given is None else given.copy_(made) for given, made in pairs]
-    return tuple(results) if len(results) > 1 else results[0]
+    return tuple(results) if gives_tuple else results[0]
 
 
-def _taken_apart(value: Any, role: Role, lists: Lists) -> tuple[str, Any]:
+def _taken_apart(value: Any, role: Role, lists: Lists, depth: int = 0) -> tuple[str, Any]:
     if isinstance(value, bool):
         return "constant", True if value else False  # noqa: SIM210 (only a branch settles a symbolic one)
     if value is None or isinstance(value, str) or (isinstance(value, int) and statically_known_true(value >= 1 << 63)):
         return "constant", value
+    if isinstance(value, OfOut):
+        return "of_out", value.dtype
     if isinstance(value, tuple | list):
-        return "tuple", tuple(_taken_apart(item, role, lists) for item in value)
+        return "tuple", tuple(_taken_apart(item, role, lists, depth) for item in value)
     if isinstance(value, dict):
-        return "dict", tuple((name, _taken_apart(item, role, lists)) for name, item in value.items())
+        return "dict", tuple((name, _taken_apart(item, role, lists, depth)) for name, item in value.items())
     if isinstance(value, torch.dtype | np.dtype | type):
         return "dtype", value
-    tag = "tensor" if isinstance(value, torch.Tensor) and role is Role.ARRAYS else "other"
+    if isinstance(value, ModuleType) or _is_numpys(value):
+        return "import", value
+    if isinstance(value, FunctionType) and depth < _MAX_DEPTH and not _has_keywords(value.__code__):
+        paths, (variables, defaults) = closures.paths_in(value.__code__), closures.surroundings(value)
+        read = tuple((name, _attributes(it, _after(paths, name), lists, depth + 1)) for name, it in variables.items())
+        return "function", (value.__code__, ("dict", read), _taken_apart(defaults, Role.SCALARS, lists, depth + 1))
+    tag = "tensor" if isinstance(value, torch.Tensor) and _takes_tensors(role) else "other"
     tag = "integer" if isinstance(value, int) else "real" if isinstance(value, float) else tag
     lists[tag].append(value)
     return tag, len(lists[tag]) - 1
+
+
+def _attributes(value: Any, paths: tuple[closures.Path, ...], lists: Lists, depth: int) -> tuple[str, Any]:
+    """Of an object that a function only takes attributes of, such as `self`, those are enough."""
+    if not paths or () in paths or isinstance(value, ModuleType | torch.Tensor | np.dtype | type | int | float | str):
+        return _taken_apart(value, Role.SCALARS, lists, depth)
+    names = sorted({path[0] for path in paths})
+    return "object", (
+        "dict",
+        tuple((it, _attributes(getattr(value, it), _after(paths, it), lists, depth)) for it in names),
+    )
+
+
+def _after(paths: tuple[closures.Path, ...], name: str) -> tuple[closures.Path, ...]:
+    return tuple(path[1:] for path in paths if path[0] == name)
+
+
+def _takes_tensors(role: Role) -> bool:
+    return bool(role & (Role.ARRAYS | Role.DEVICE_SCALARS))
+
+
+def _has_keywords(code: CodeType) -> bool:
+    return code.co_kwonlyargcount > 0
+
+
+def _is_numpys(value: Any) -> bool:
+    return (
+        callable(value)
+        and not isinstance(value, FunctionType)
+        and getattr(np, getattr(value, "__name__", ""), None) is value
+    )
+
+
+def _as_json(value: Any) -> str:
+    if isinstance(value, CodeType):
+        return closures.name_of(value)
+    if isinstance(value, ModuleType):
+        return value.__name__
+    return (
+        f"numpy:{value.__name__}"
+        if _is_numpys(value) and not isinstance(value, type)
+        else types.item_type(value, "dtype").name
+    )
 
 
 def _call_of(recipe: str, leaf: Callable[[int | str, str, int], Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -83,7 +145,15 @@ def _put_together(tree: Sequence[Any], leaf: Callable[[str, int], Any]) -> Any:
         return tuple(_put_together(item, leaf) for item in content)
     if tag == "dict":
         return {name: _put_together(item, leaf) for name, item in content}
-    return content if tag in ("constant", "dtype") else leaf(tag, content)
+    if tag == "function":
+        return closures.rebuilt(content[0], _put_together(content[1], leaf), _put_together(content[2], leaf))
+    if tag == "object":
+        return SimpleNamespace(**_put_together(content, leaf))
+    if tag == "import":
+        return _imported(content)
+    if tag in ("dtype", "of_out"):
+        return _numpy_type(content) if tag == "dtype" else OfOut(content)
+    return content if tag == "constant" else leaf(tag, content)
 
 
 def _prepare(name: str, tree: tuple[Any, ...], needs_gradient: bool) -> str:
@@ -96,22 +166,28 @@ def _prepare(name: str, tree: tuple[Any, ...], needs_gradient: bool) -> str:
         _library.define(name + _SCHEMA)
         _library.impl(name, functools.partial(_run, algorithm), "CompositeExplicitAutograd")
         torch.library.register_fake(f"warpkiln::{name}", functools.partial(_fake, algorithm), lib=_library)
-    return json.dumps(tree, default=lambda dtype: types.item_type(dtype, "dtype").name)
+    return json.dumps(tree, default=_as_json)
 
 
-torch.compiler.assume_constant_result(_prepare)  # Dynamo runs it, and does not trace it.
+for _constant in _prepare, _takes_tensors, _has_keywords:
+    torch.compiler.assume_constant_result(_constant)  # Dynamo runs these, and does not trace them.
+_imported = functools.cache(pkgutil.resolve_name)
+_numpy_type = functools.cache(lambda name: dtypes.resolve(name).numpy().type)
 _parsed = functools.lru_cache(maxsize=1024)(json.loads)
 
 
 def _run(algorithm: Listed, recipe: str, tensors: list[Any], integers: list[int], reals: list[float]) -> list[Any]:
-    # Inductor chooses the strides of what it computes.
-    lists: Lists = {"tensor": [tensor.contiguous() for tensor in tensors], "integer": integers, "real": reals}
+    lists: Lists = {"tensor": tensors, "integer": integers, "real": reals}
     arguments, keywords = _call_of(recipe, lambda _, tag, index: lists[tag][index])
     if (out := keywords.get("out")) is not None:  # The operator writes no argument. The graph copies to them.
-        fresh = [it if it is None else torch.empty_like(it) for it in (out if isinstance(out, tuple) else [out])]
+        fresh = [it if it is None else it.new_empty(it.shape) for it in (out if isinstance(out, tuple) else [out])]
         keywords["out"] = tuple(fresh) if isinstance(out, tuple) else fresh[0]
     results = algorithm(*arguments, **keywords)
-    return list(results) if isinstance(results, tuple) else [results]
+    return _padded(list(results)) if isinstance(results, tuple) else [results]
+
+
+def _padded(results: list[Any]) -> list[Any]:
+    return results if len(results) > 1 else [*results, results[0].new_empty(0, dtype=_PADDING)]
 
 
 def _fake(algorithm: Listed, recipe: str, tensors: list[Any], integers: list[Any], reals: list[Any]) -> list[Any]:
@@ -130,16 +206,20 @@ def _fake(algorithm: Listed, recipe: str, tensors: list[Any], integers: list[Any
             return outlines[index]
         if tag == "real":
             return float(_hint(reals[index], _UNKNOWN_NUMBER))
-        if algorithm.role_of(parameter) is Role.NUMBERS:
+        if algorithm.role_of(parameter) == Role.NUMBERS:  # It may decide a shape.
             return Given(numbers[index], tape.slots[index])
+        if algorithm.role_of(parameter) & (Role.NUMBERS | Role.FUNCTIONS):
+            return numbers[index]
         return int(integers[index])
 
-    device = tensors[0].device
+    device = next((it.device for it in tensors if it.device.type != "cpu"), tensors[0].device)
     target = (Device(device.index) if device.type == "cuda" else Device.current()).target
-    results = algorithm.lay_out(Call(target), *_call_of(recipe, leaf)).results
+    call = algorithm.lay_out(Call(target), *_call_of(recipe, leaf))
+    results = call.results
     shapes = [[tape.evaluate(it, [*integers, *extents]) for it in result.shape] for result in results]
     names = [result.dtype.name for result in results]
-    return [torch.empty(it, dtype=getattr(torch, name), device=device) for it, name in zip(shapes, names, strict=True)]
+    made = [torch.empty(it, dtype=getattr(torch, name), device=device) for it, name in zip(shapes, names, strict=True)]
+    return _padded(made) if call.gives_tuple else made
 
 
 def _hint(number: Any, guess: int) -> Any:

@@ -6,8 +6,9 @@ from collections import abc
 from typing import Any
 
 from ...errors import ArgumentError
-from ...runtime.sequences import Draft, Given, Part, Sequence, Tape, most
-from .call import Call, Operand, Scratch
+from ...runtime.sequences import Draft, Given, Part, Record, Sequence, Tape, most
+from .call import Call
+from .operands import Operand, Scratch
 
 _WORKSPACE_ALIGNMENT = 16
 
@@ -17,6 +18,8 @@ def checked_workspace(call: Call, workspace: Any) -> Operand | None:
         return None
     it = call.writable(workspace, "workspace")
     assert it.address is not None
+    if it.strides is not None:
+        raise ArgumentError(f"workspace must be contiguous, got the shape {it.shape} with the strides {it.strides}")
     if it.nbytes < call.workspace_bytes:
         raise ArgumentError(f"workspace has {it.nbytes} bytes, and this call needs {call.workspace_bytes}")
     if it.address % _WORKSPACE_ALIGNMENT:
@@ -25,23 +28,26 @@ def checked_workspace(call: Call, workspace: Any) -> Operand | None:
 
 
 def sequence_of(call: Call, workspace: Operand | None, tape: Tape, arrays: abc.Sequence[Given]) -> Sequence:
+    given = [it for it in (*call.inputs, *call.scalars, *call.results, workspace) if it and it.address is not None]
+    if not all(it.given for it in given):
+        raise ArgumentError(f"a call takes at most {len(arrays)} arrays, with those that its functions use")
     like = call.inputs[0].given
     assert call.device and like
     draft = Draft(tape, call.device, [it.slot for it in arrays], like.number, like.value)
-    numbers = {it: it.given.number for it in (*call.inputs, *call.results, workspace) if it and it.given}
+    numbers = {it: it.given.number for it in given if it.given}
     numbers |= {it: draft.add_result(it.dtype, it.shape) for it in call.results if it.address is None}
-    memory = numbers[workspace] if workspace else draft.scratch
+    memory, ends = numbers[workspace] if workspace else draft.scratch, []
 
     def argument(value: Any) -> Any:
-        if isinstance(value, Scratch):
-            return Part(memory, *value)
-        if isinstance(value, Operand) and value.within:
-            return Part(numbers[value.within[0]], value.within[1], value.nbytes)
-        return Part(numbers[value]) if isinstance(value, Operand) else value
+        if isinstance(value, Record):
+            return value._replace(traced={name: argument(it) for name, it in value.traced.items()})
+        whole, offset = value.within if isinstance(value, Operand) and value.within else (value, 0)
+        if isinstance(whole, Scratch):
+            ends.append(whole.offset + whole.size)
+            return Part(memory, whole.offset + offset, whole.size - offset)
+        return Part(numbers[whole], offset) if isinstance(whole, Operand) else value
 
     for step in call.steps:
         draft.add_launch(step.kernel, list(map(argument, step.arguments)), **step.shape)
-    used = {id(it): it for step in call.steps for it in step.arguments if isinstance(it, Scratch)}
-    size = most(*(it.offset + it.size for it in used.values())) if used and not workspace else None
     results = [numbers[result] for result in call.results]
-    return draft.finish(results, [*results, memory], size)
+    return draft.finish(results, [*results, memory], most(*ends) if ends and not workspace else None, call.gives_tuple)

@@ -1,156 +1,127 @@
-"""The caller's C++ expressions: the types in which they compute, their results' types, and their `params`."""
+"""The caller's C++ expressions: the types in which they compute, and their results' types."""
 
 from __future__ import annotations
 
-import re
-import string
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Mapping
 
 import numpy as np
 
 from ...dtypes import Code
 from ...errors import ArgumentError
-from ...runtime.sequences import Given
 from . import types
-from .scalars import Scalar, number_in, scalar
+from .call import Call
+from .params import Parameters
+from .slips import Text
 from .types import Type
-from .unit import Unit
+from .unit import Scalar, Unit
 
-if TYPE_CHECKING:
-    from .call import Call
-
-Params: TypeAlias = Mapping[str, Any] | None
-Fields: TypeAlias = dict[str, Scalar]
-
-NAMES = string.ascii_lowercase[:8]
-"""What an expression calls its inputs."""
-
-_NAMES_A_TYPE = re.compile(r"\b(char|short|int|long|signed|unsigned|float|double|size_t|u?int\d+_t)\b")
-_ONLY_LOGIC = re.compile(r"[\s()a-h&|^!]+")
+_LOGIC = {*"()abcdefgh&|^!", "&&", "||"}
 
 
-class Typed(NamedTuple):
-    """An expression of some inputs, with every type settled."""
+class Expression:
+    """An expression of some items, by name, as they are stored."""
 
-    inputs: dict[str, Type]
-    """The type that each input has inside the expression."""
-    result: Type
-
-
-def fields_of(params: Params, items: Sequence[Type], inputs: int) -> Fields:
-    """The values of `params`. As in NumPy, a Python float takes the type of float items."""
-    if not isinstance(params, Mapping | None):
-        raise ArgumentError(f"params must be a mapping such as {{'t': 0.5}}, got {params!r}")
-    floats = [dtype for dtype in items if types.kind(dtype) == "f"]
-    fields = {}
-    for name, argument in (params or {}).items():
-        value = number_in(argument)
-        if not re.fullmatch(r"(?!wk_|T$)[A-Za-z]\w*", str(name), re.ASCII) or name in list(NAMES[:inputs]):
-            raise ArgumentError(f"{name!r} cannot name a parameter: it must be a C++ name, and not an input's or T")
-        if isinstance(value, np.generic):
-            dtype = types.item_type(value.dtype, f"params[{name!r}]")
-        elif isinstance(value, float):
-            dtype = types.promote(*items) if floats and not any(item.names for item in items) else types.FLOAT64
-        elif isinstance(value, int):
-            dtype = np.dtype(bool if isinstance(value, bool) else np.int64 if value < 1 << 63 else np.uint64)
-            wraps = np.dtype(np.uint64) in items and (argument.slot if isinstance(argument, Given) else value) < 0
-            if wraps or (value >= 1 << 63 and any(item.kind == "i" for item in items)):
+    def __init__(
+        self, call: Call, unit: Unit, parameters: Parameters, source: str, label: str, items: Mapping[str, Type]
+    ) -> None:
+        if not source.strip():
+            raise ArgumentError(f"{label} must be a function, or a C++ expression such as 'a + 1', got {source!r}")
+        self._call, self._unit, self._parameters = call, unit, parameters
+        self._source, self._label, self._items = source, label, items
+        values = {**items, **{name: it.value.dtype for name, it in parameters.fields.items()}}
+        self._text = Text(source, label, values, [it for name, dtype in values.items() for it in _flags(name, dtype)])
+        self._text.check()
+        for name, dtype in values.items():
+            if dtype.kind == "u" and dtype.itemsize >= 4 and self._text.compares_with_a_negative(name):
                 raise ArgumentError(
-                    f"params[{name!r}] is {value}, which the items' type cannot hold, and C++ would wrap one of them "
-                    f"round; if that is meant, pass numpy.{dtype}({value})"
+                    f"{label} compares {name}, which is {dtype}, with a negative number, which C++ would wrap round; "
+                    f"if that is meant, cast the number, or else give a Python function instead of {source!r}"
                 )
-        else:
-            raise ArgumentError(f"params[{name!r}] must be a Python or NumPy scalar, got {type(value).__name__}")
-        with np.errstate(over="ignore"):
-            fields[name] = scalar(argument, dtype, f"params[{name!r}]")
-    return fields
+        self._inputs = self._input_types(None)
+        self._result: Type | None = None
 
+    def result_type(self, wanted: Type | None = None) -> Type:
+        """NumPy's, unless one is `wanted`, which then widens the inputs too."""
+        self._inputs = self._input_types(wanted)
+        self._result = self._natural_type() if wanted is None else wanted
+        return self._result
 
-def settle(
-    call: Call, expression: str, label: str, items: Sequence[Type], params: Params, wanted: Type | None
-) -> Typed:
-    """Gives the inputs the types in which NumPy would compute, and the result NumPy's type unless one is `wanted`."""
-    numbers = [dtype for dtype in items if not dtype.names]
-    common = types.promote(*numbers) if numbers else None
+    def require_fit(self) -> None:
+        """For a result that keeps its natural type."""
+        if self._result is not None and self._result.kind in "iu" and not self._text.names_a_type:
+            self._parameters.require_fit(self._text, self._result)
 
-    def inside(dtype: Type) -> Type:
-        # Integers stay integers beside floats, so that bit operations on them still compile.
-        if dtype.names or dtype == types.BOOL:
-            return types.wide(dtype)
-        peers = [
-            other
-            for other in (*numbers, common, wanted)
-            if other is not None and types.rank(other) == types.rank(dtype)
+    def members(self, name: str, to: Type) -> list[str]:
+        """A member function `name` that takes the items, and gives the expression's value as `to`."""
+        unit, value = self._unit, types.wide(to if self._result is None else self._result)
+        arguments = ", ".join(unit.convert(it, dtype, self._inputs[it]) for it, dtype in self._items.items())
+        return [
+            self.member(f"{name}_expression", value, self._inputs),
+            unit.method(name, unit.type(to), self._items, unit.convert(f"{name}_expression({arguments})", value, to)),
         ]
-        return types.wide(types.promote(*peers))
 
-    inputs = dict(zip(NAMES, map(inside, items), strict=False))
-    if wanted is not None:
-        return Typed(inputs, wanted)
-    own = _type_in_cpp(call, expression, label, inputs, params, items)
-    if common is None or len(numbers) < len(items) or own.names or own == types.BOOL:
-        return Typed(inputs, own)
-    if _NAMES_A_TYPE.search(expression):  # Narrowing "(int)a * a" again would undo what the cast is there for.
-        return Typed(inputs, own)
-    values = map(number_in, (params or {}).values())
-    typed = [value.dtype for value in values if isinstance(value, np.generic) and not value.dtype.names]
-    common = types.promote(common, *typed)
-    if common == types.BOOL and types.rank(own) == 1:
-        return Typed(inputs, types.BOOL if not params and _ONLY_LOGIC.fullmatch(expression) else types.INT64)
-    # C++ widens small integers and anything beside a literal such as 0.5, and NumPy does not. Only a literal or a
-    # function gives another kind of number, or 64 bits from fewer.
-    explicit = types.rank(own) != types.rank(common) or (
-        types.rank(own) == 1 and own.itemsize > max(common.itemsize, 4)
-    )
-    return Typed(inputs, own if explicit else common)
+    def member(self, name: str, result: Type, inputs: Mapping[str, Type]) -> str:
+        read = {it: field.value.dtype for it, field in self._parameters.fields.items() if field.array}
+        return self._unit.users_method(name, self._unit.type(result), inputs, self._source, self._label, read)
+
+    def _input_types(self, wanted: Type | None) -> dict[str, Type]:
+        """Those in which NumPy would compute."""
+        numbers = [it for it in self._items.values() if not it.names]
+        typed = [] if self._call.is_for_old_bundle else self._parameters.typed.items()
+        # An integer parameter stays one, so a float that NumPy would widen for it is widened here.
+        widening = [dtype for name, dtype in typed if dtype.kind in "iu" and name in self._text.tokens]
+        common = types.promote(*numbers) if numbers else None
+
+        def inside(dtype: Type) -> Type:
+            # Integers stay integers beside floats, so that bit operations on them still compile.
+            if dtype.names or dtype == types.BOOL:
+                return types.wide(dtype)
+            peers = [it for it in (*numbers, common, wanted) if it is not None and types.rank(it) == types.rank(dtype)]
+            promoted = types.promote(*peers, *(widening if types.kind(dtype) == "f" else []))
+            if types.rank(promoted) > types.rank(dtype) and self._text.names_a_type:
+                return dtype
+            if types.rank(promoted) > types.rank(dtype) and self._text.compares:
+                raise ArgumentError(f"{self._label} compares uint64 with a signed input, {types.NO_COMMON_INTEGER}")
+            return types.wide(promoted)
+
+        return {name: inside(dtype) for name, dtype in self._items.items()}
+
+    def _natural_type(self) -> Type:
+        own, items = self._type_in_cpp(), list(self._items.values())
+        # Narrowing "(int)a * a" again would undo what the cast is there for.
+        if any(it.names for it in (*items, own)) or own == types.BOOL or self._text.names_a_type:
+            return own
+        common = types.promote(types.promote(*items), *(it for it in self._parameters.typed.values() if not it.names))
+        if common == types.BOOL and types.rank(own) == 1:
+            return types.BOOL if _LOGIC.issuperset(self._text.tokens) and not self._parameters.fields else types.INT64
+        # C++ widens small integers and anything beside a literal such as 0.5, and NumPy does not. Only a literal or a
+        # function gives another kind of number, or 64 bits from fewer.
+        is_wider = types.rank(own) == 1 and own.itemsize > max(common.itemsize, 4)
+        return own if is_wider or types.rank(own) != types.rank(common) else common
+
+    def _type_in_cpp(self) -> Type:
+        unit, items = Unit("collectives/warp.cuh"), list(self._items.values())
+        # A Python integer must not widen the result, as in NumPy.
+        fields = {
+            name: Scalar(np.zeros((), np.int32) if name in self._parameters.integers else it.value)
+            for name, it in self._parameters.fields.items()
+        }
+        members = [unit.alias(items[0]), unit.users_method("wk_value", "auto", self._inputs, self._source, self._label)]
+        unit.record("Probe", fields, members)
+        arguments = ", ".join(f"*static_cast<{unit.type(dtype)}*>(nullptr)" for dtype in self._inputs.values())
+        unit.add(f"using Result = decltype(static_cast<Probe*>(nullptr)->wk_value({arguments}));")
+        unit.add("__global__ void result_of(Result*) {}")
+        (result,) = self._call.signature(unit, "result_of")
+        if (struct := unit.struct_named(result.type)) is not None:
+            return next(dtype for dtype in (*items, struct) if types.wide(dtype) == struct)
+        if result.dtype is None or result.dtype.code == Code.OPAQUE or result.lanes != 1:
+            raise ArgumentError(
+                f"{self._label} gives a {result.type}, which no array holds; give a number, or dtype= for a struct"
+            )
+        return types.item_type(result.dtype, self._label)
 
 
-def require_fit(natural: Type, out: Type) -> None:
-    """An `out` of a lower kind is more often a slip than a wish to truncate."""
-    if types.rank(out) < types.rank(natural):
-        raise ArgumentError(f"out is {out}, which cannot hold results of {natural}; to convert them give dtype= too")
-
-
-def members(
-    unit: Unit, name: str, expression: str, label: str, items: Sequence[Type], typed: Typed, to: Type
-) -> list[str]:
-    """A member function `name` that takes the items as they are stored, and gives the expression's value as `to`."""
-    value = types.wide(typed.result)
-    stored = dict(zip(NAMES, items, strict=False))
-    arguments = ", ".join(unit.convert(it, dtype, typed.inputs[it]) for it, dtype in stored.items())
-    return [
-        unit.method(f"{name}_expression", unit.type(value), typed.inputs, expression, label),
-        unit.method(name, unit.type(to), stored, unit.convert(f"{name}_expression({arguments})", value, to)),
-    ]
-
-
-def predicate(unit: Unit, name: str, expression: str, label: str, item: Type) -> list[str]:
-    return members(unit, name, expression, label, [item], Typed({"a": types.wide(item)}, types.BOOL), types.BOOL)
-
-
-def alias(unit: Unit, item: Type) -> str:
-    """Lets expressions call the first input's type T."""
-    return f"  using T = {unit.type(types.wide(item))};"
-
-
-def _type_in_cpp(
-    call: Call, expression: str, label: str, inputs: dict[str, Type], params: Params, items: Sequence[Type]
-) -> Type:
-    unit = Unit("collectives/warp.cuh")
-    fields = fields_of(params, items, len(items))
-    for name, value in (params or {}).items():
-        if type(number_in(value)) is int:  # It must not widen the result, as in NumPy.
-            fields[name] = Scalar(np.zeros((), np.int32))
-    unit.record("Probe", fields, [alias(unit, items[0]), unit.method("wk_value", "auto", inputs, expression, label)])
-    arguments = ", ".join(f"*static_cast<{unit.type(dtype)}*>(nullptr)" for dtype in inputs.values())
-    unit.add(f"using Result = decltype(static_cast<Probe*>(nullptr)->wk_value({arguments}));")
-    unit.add("__global__ void result_of(Result*) {}")
-    (result,) = call.signature(unit, "result_of")
-    if (struct := unit.struct_named(result.type)) is not None:
-        return next(dtype for dtype in (*items, struct) if types.wide(dtype) == struct)
-    if result.dtype is None or result.dtype.code == Code.OPAQUE or result.lanes != 1:
-        raise ArgumentError(
-            f"{label} gives a {result.type}, which no array holds; give a number, or dtype= for a struct"
-        )
-    return types.item_type(result.dtype, label)
+def _flags(name: str, dtype: Type) -> list[str]:
+    """The names of the bools in a value. A field's starts with a dot."""
+    paths = [path for path, _, it in types.scalars(dtype) if it == types.BOOL]
+    return [path[path.rfind(".") :] if path else name for path in paths]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import itertools
 import sys
 from collections import abc
 from collections.abc import Callable, Iterator
@@ -20,17 +21,30 @@ from ...builds import bundles
 from ...driver import Device, api
 from ...errors import ArgumentError, CompileError
 from ...runtime import Kernel
-from ...runtime.sequences import Given, Replay, Role, Sequence, Tape
-from . import drafting
-from .call import Call, Operand, Outline
+from ...runtime.sequences import Given, Recorded, Replay, Role, Sequence, Tape
+from . import access, drafting
+from .call import Call, Means
 from .catalog import ALGORITHMS
+from .functions.function import item_type
+from .functions.items import Op
+from .operands import Operand, Outline
+from .overlaps import overlap
+from .types import OfOut
 
 P = ParamSpec("P")
 _T = TypeVar("_T")
 
 _ROLES = {
-    **dict.fromkeys(("x", "keys", "values", "keep", "sorted", "inputs", "offsets", "out", "workspace"), Role.ARRAYS),
-    **dict.fromkeys(("init", "params", "k"), Role.NUMBERS),
+    **dict.fromkeys(("x", "keys", "values", "sorted", "ids", "weights", "indices", "offsets"), Role.ARRAYS),
+    **dict.fromkeys(("out", "workspace"), Role.ARRAYS),
+    **dict.fromkeys(("init", "params"), Role.SCALARS),
+    **dict.fromkeys(("k", "length"), Role.NUMBERS),
+    **dict.fromkeys(("transform", "first", "second"), Role.FUNCTION_OF_ONE),
+    **dict.fromkeys(("op", "less"), Role.FUNCTION_OF_TWO),
+    "expression": Role.FUNCTION_OF_INPUTS,
+    "inputs": Role.ARRAYS | Role.NUMBERS,
+    "keep": Role.ARRAYS | Role.FUNCTION_OF_ONE,
+    "range": Role.DEVICE_SCALARS,
 }
 
 
@@ -51,25 +65,30 @@ class _Repeating(Replay):
         """The same call, as one of the algorithm itself."""
         raise NotImplementedError
 
-    def _lay_out(self, arguments: abc.Sequence[Any], keywords: dict[str, Any], *, is_frugal: bool) -> Call:
+    def _lay_out(self, arguments: abc.Sequence[Any], keywords: dict[str, Any], means: Means) -> Call:
         raise NotImplementedError
 
     def _sequence(self, tape: Tape, arguments: list[Any], keywords: dict[str, Any], arrays: list[Given]) -> Sequence:
         return _as_bundles_allow(
-            lambda is_frugal: drafting.sequence_of(*self._check(arguments, keywords, is_frugal), tape, arrays)
+            lambda means: drafting.sequence_of(*self._check(arguments, keywords, means), tape, arrays)
         )
 
     def _check(
-        self, arguments: abc.Sequence[Any], keywords: dict[str, Any], is_frugal: bool = False
+        self, arguments: abc.Sequence[Any], keywords: dict[str, Any], means: Means = Means.ALL
     ) -> tuple[Call, Operand | None]:
         options = {name: value for name, value in keywords.items() if name != "workspace"}
-        call = self._lay_out(arguments, options, is_frugal=is_frugal)
+        call = self._lay_out(arguments, options, means)
         try:
             return call, drafting.checked_workspace(call, keywords.get("workspace"))
         except ArgumentError:
-            if is_frugal:
+            if call.is_frugal:
                 raise
-            return self._check(arguments, keywords, is_frugal=True)  # That may need less.
+            return self._check(arguments, keywords, Means.FRUGAL)  # That may need less.
+
+    def _item_type(self, arguments: abc.Sequence[Any], keywords: dict[str, Any], recorded: Recorded, index: int) -> Any:
+        call, _ = _as_bundles_allow(lambda means: self._check(arguments, keywords, means))
+        items = call.item_types[id(recorded.function), sum(step.op is Op.INPUT for step in recorded.steps)]
+        return item_type(call, items, recorded.steps, index)
 
 
 class Algorithm(_Repeating, Generic[P]):
@@ -97,8 +116,8 @@ class Algorithm(_Repeating, Generic[P]):
         name = parameter if isinstance(parameter, str) else self.positional[min(parameter, len(self.positional) - 1)]
         return _ROLES.get(name, Role.NONE)
 
-    def _lay_out(self, arguments: abc.Sequence[Any], keywords: dict[str, Any], *, is_frugal: bool) -> Call:
-        return self.lay_out(Call(is_frugal=is_frugal), arguments, keywords)
+    def _lay_out(self, arguments: abc.Sequence[Any], keywords: dict[str, Any], means: Means) -> Call:
+        return self.lay_out(Call(None, means), arguments, keywords)
 
     def _as_algorithm(self, arguments: abc.Sequence[Any], keywords: dict[str, Any]) -> _Stated:
         return self, arguments, keywords
@@ -109,6 +128,10 @@ class Algorithm(_Repeating, Generic[P]):
         except TypeError as error:
             raise ArgumentError(str(error)) from None
         self._function(call, *arguments, **keywords)
+        access.write_back(call)
+        for result, scalar in itertools.product(call.results, () if call.is_planned else call.scalars):
+            if overlap(result, scalar):
+                raise ArgumentError(f"{result.name} overlaps {scalar.name}; they must share no memory")
         return call
 
     def __repr__(self) -> str:
@@ -128,21 +151,24 @@ class Plan(_Repeating):
         self._algorithm = algorithm
         if "workspace" in keywords:
             raise ArgumentError(f"{self.__name__}: workspace= goes to the plan's calls; see its workspace_bytes")
-        options = {name: value for name, value in keywords.items() if name != "out"}
         arrays = [describe(value) for value in _arrays(arguments)]
         # Host arrays can stand for a GPU's, so that a plan for a bundle needs none.
         on_device = any(it.memory == api.active().memory for it in arrays)
         try:
-            if "dtype" in algorithm.__signature__.parameters and options.get("dtype") is None and "out" in keywords:
-                options["dtype"] = getattr(keywords["out"], "dtype", None)
-            call = algorithm.lay_out(Call(is_frugal=True), arguments, keywords) if on_device or not arrays else None
+            call = None
+            if on_device or not arrays:
+                call = algorithm.lay_out(Call(None, Means.FRUGAL), arguments, keywords)
         except ArgumentError as error:
             raise ArgumentError(f"{self.__name__}: {error}") from None
-        super().__init__(self.__name__, [Role.ARRAYS], _ROLES, options)
-        self._options = options
-        self._arguments = [_outline(value) if is_array_type(type(value)) else value for value in arguments]
+        self._arguments = list(map(_outline, _with_scalars_bound(algorithm, arguments)))
+        self._options = {name: value for name, value in keywords.items() if name != "out"}
+        # A function is called again at each call, so it goes where C finds it.
+        named = zip(algorithm.positional, self._arguments, strict=False)
+        self._options |= {name: value for name, value in named if callable(value) and name != "inputs"}
+        super().__init__(self.__name__, [Role.ARRAYS], _ROLES, self._options)
+        self._out_types, self._strided_out = _what_out_says(algorithm, keywords.get("out"))
         self._limits: dict[Target, Call] = {}
-        self._device, self._is_frugal = call and call.device, False
+        self._device, self._means = call and call.device, Means.ALL
         if self._device:
             _as_bundles_allow(self._build)
 
@@ -155,20 +181,25 @@ class Plan(_Repeating):
         """Every kernel that its calls may launch on `target`, to audit or to bundle."""
         return [module.kernel(name) for module, name in self._largest(arch.target(target)).named]
 
-    def _build(self, is_frugal: bool) -> None:
-        device, self._is_frugal, self._limits = cast(Device, self._device), is_frugal, {}
+    def _build(self, means: Means) -> None:
+        device, self._means, self._limits = cast(Device, self._device), means, {}
         for kernel in self.kernels(device.target):
             kernel.module.program.kernel(kernel.name, device)
 
     def _largest(self, target: Target) -> Call:
         if target not in self._limits:
-            call = self._algorithm.lay_out(Call(target, is_frugal=self._is_frugal), self._arguments, self._options)
-            call.planned_bytes = max(call.planned_bytes, call.workspace_bytes)
+            arrays = [it for it in self._arguments if isinstance(it, Outline)]
+            stated = self._merged(arrays, {**self._options, **self._strided_out})
+            call = other = self._algorithm.lay_out(Call(target, self._means), *stated)
+            if call.met_strides:
+                other = self._algorithm.lay_out(Call(target, self._means, plans_contiguous=True), *stated)
+            call.named |= other.named
+            call.planned_bytes = max(max(it.planned_bytes, it.workspace_bytes) for it in (call, other))
             self._limits[target] = call
         return self._limits[target]
 
-    def _lay_out(self, arguments: abc.Sequence[Any], keywords: dict[str, Any], *, is_frugal: bool) -> Call:
-        call = self._algorithm.lay_out(Call(is_frugal=is_frugal or self._is_frugal), *self._merged(arguments, keywords))
+    def _lay_out(self, arguments: abc.Sequence[Any], keywords: dict[str, Any], means: Means) -> Call:
+        call = self._algorithm.lay_out(Call(None, max(means, self._means)), *self._merged(arguments, keywords))
         largest = self._largest(call.target)
         for operand, planned in zip(call.inputs, largest.inputs, strict=False):
             if operand.dtype != planned.dtype or operand.size > planned.size:
@@ -178,8 +209,10 @@ class Plan(_Repeating):
                 )
         if not call.named.keys() <= largest.named.keys() or call.workspace_bytes > largest.planned_bytes:
             if not call.is_frugal:
-                return self._lay_out(arguments, keywords, is_frugal=True)
-            raise ArgumentError("these options need other kernels or more workspace than were planned; make a new plan")
+                return self._lay_out(arguments, keywords, Means.FRUGAL)
+            raise ArgumentError(
+                "these options or strides need other kernels or more workspace than were planned; make a new plan"
+            )
         return call
 
     def _as_algorithm(self, arguments: abc.Sequence[Any], keywords: dict[str, Any]) -> _Stated:
@@ -197,25 +230,58 @@ class Plan(_Repeating):
         for place, name in enumerate(self._algorithm.positional[: len(merged)]):
             if place not in places and name in rest:
                 merged[place] = rest.pop(name)
+        for name, dtype in self._out_types.items():
+            if rest.get("out") is None and rest.get(name) is None:
+                rest[name] = dtype
         return merged, rest
 
     def __repr__(self) -> str:
         return f"<plan of warpkiln.{self._algorithm.__name__}>"
 
 
-def _as_bundles_allow(attempt: Callable[[bool], _T]) -> _T:
-    """Where nothing can be compiled, an earlier release's bundle may still have every kernel of a frugal call."""
+def _as_bundles_allow(attempt: Callable[[Means], _T]) -> _T:
+    """Where nothing can be compiled, an earlier release's bundle may still have every kernel that will do."""
     try:
-        return attempt(False)
+        return attempt(Means.ALL)
     except CompileError:
         if bundles.opened:
             with contextlib.suppress(CompileError):
-                return attempt(True)
+                return attempt(Means.OLD_BUNDLE)
         raise
 
 
-def _outline(array: Any) -> Outline:
-    return Outline(describe(array), getattr(array, "dtype", None))
+def _outline(value: Any) -> Any:
+    return Outline(describe(value), getattr(value, "dtype", None)) if is_array_type(type(value)) else value
+
+
+def _what_out_says(algorithm: Algorithm[...], out: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords that give results its types, and `out` itself if it takes kernels of its own."""
+    is_tuple = isinstance(out, tuple | list)
+    outs = list(map(_outline, out if is_tuple else [out]))
+    arrays = [it for it in outs if isinstance(it, Outline)]
+    types = tuple(OfOut(it.dtype) if isinstance(it, Outline) else None for it in outs)
+    # Of the results of topk and reduce_by_key, the second is the one whose type can be chosen.
+    chosen = types if is_tuple and algorithm.name == "transform" else types[len(types) > 1] if arrays else None
+    names = {"dtype", "index_dtype"} & algorithm.__signature__.parameters.keys()
+    is_plain = all(describe(it).contiguous and not getattr(it.dtype, "names", None) for it in arrays)
+    return dict.fromkeys(names if arrays else (), chosen), {} if is_plain else {
+        "out": tuple(outs) if is_tuple else outs[0]
+    }
+
+
+def _with_scalars_bound(algorithm: Algorithm[...], arguments: abc.Sequence[Any]) -> abc.Sequence[Any]:
+    """A plan's calls have only the arrays by position, so a function of a transform's inputs is made one of those."""
+    if not arguments or not callable(arguments[0]) or algorithm.role_of(0) != Role.FUNCTION_OF_INPUTS:
+        return arguments
+    function, *inputs = arguments
+    scalars = {place: it for place, it in enumerate(inputs) if not is_array_type(type(it))}
+    count = len(inputs)
+
+    def bound(*items: Any) -> Any:
+        rest = iter(items)
+        return function(*(scalars[place] if place in scalars else next(rest) for place in range(count)))
+
+    return [bound if scalars else function, *_arrays(inputs)]
 
 
 def _arrays(arguments: abc.Sequence[Any]) -> Iterator[Any]:

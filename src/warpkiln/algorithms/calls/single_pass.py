@@ -10,7 +10,8 @@ import numpy as np
 from ...runtime import Module
 from ...runtime.sequences import Record, cdiv, least, most
 from . import tiles
-from .call import CLEAR, Call, Operand
+from .call import CLEAR, Call
+from .operands import Operand
 
 _CHAINED, _POST, _READ = range(3)
 _PASS = np.dtype([("role", "i4"), ("items", "i4"), ("ahead", "i4")])

@@ -10,6 +10,7 @@ from ...runtime.sequences import cdiv
 SLACK = 16
 """`Share::SLACK` in collectives/segments.cuh."""
 _STATIC_TILE_BYTES = 46 << 10  # A block has 48 KB without opting in, and needs a little beside its tile.
+_HELD_ITEMS = 20  # In a thread's registers, each with its key.
 
 
 class Tuning(NamedTuple):
@@ -89,6 +90,14 @@ def scan_tile(target: Target, item_bytes: int, result_bytes: int) -> tuple[int, 
     fitting = 8 * _STATIC_TILE_BYTES // row.tile_threads // (8 * each + 1)  # Segments take a bit for each item.
     packs = max(min(row.tile_bytes_per_thread // each, fitting) // pack, 1)
     return row.tile_threads, pack * (packs - 1 + packs % 2)
+
+
+def keyed_tile(target: Target, key_bytes: int, item_bytes: int, result_bytes: int) -> tuple[int, int, int]:
+    """The same for a `KeyedItems`, and the items of a pack."""
+    row, pack = tuning(target), pack_items(key_bytes, item_bytes, result_bytes)
+    items = min(row.tile_bytes_per_thread // (key_bytes + max(item_bytes, result_bytes)), _HELD_ITEMS)
+    packs = max(items // pack, 1)
+    return row.tile_threads, pack * (packs - 1 + packs % 2), pack
 
 
 def striped_tile(target: Target, item_bytes: int) -> tuple[int, int]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,16 +16,25 @@ Type: TypeAlias = np.dtype[Any]
 
 MAX_ITEM_BYTES = 64
 BOOL, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "int64", "float32", "float64"))
-_KINDS: dict[int, str] = {Code.BOOL: "b", Code.INT: "i", Code.UINT: "u", Code.FLOAT: "f", Code.BFLOAT: "f"}
+FLOAT8S = {"float8_e4m3fn": "wk::Float8<3>", "float8_e5m2": "wk::Float8<2>", "float8_e8m0fnu": "wk::PowerOfTwo"}
+"""With their types in collectives/items.cuh."""
+NO_COMMON_INTEGER = "and no type of C++ holds both; cast one of them, or give a Python function, which compares exactly"
+_CODES = Code.BOOL, Code.INT, Code.UINT, Code.FLOAT, Code.BFLOAT
+
+
+class OfOut(NamedTuple):
+    """A `dtype=` that only says what an `out=` held. It stores the results, and never narrows their arithmetic."""
+
+    dtype: Any
 
 
 def item_type(dtype: Any, what: str) -> Type:
     """The NumPy type for a name, a torch type or a NumPy type, if the algorithms take it."""
     scalar = dtypes.resolve(dtype)
-    if scalar.code in _KINDS:
+    if scalar.code in _CODES or scalar.name in FLOAT8S:
         return scalar.numpy()
     if scalar.code != Code.OPAQUE or isinstance(dtype, dtypes.DType) or not np.dtype(dtype).names:
-        raise ArgumentError(f"{what} must hold bools, integers, 16- to 64-bit floats or structs, got {scalar.name}")
+        raise ArgumentError(f"{what} must hold bools, integers, floats or structs, got {scalar.name}")
     given = np.dtype(dtype)
     for name in given.names or ():
         if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
@@ -67,9 +76,23 @@ def scalars(dtype: Type, path: str = "", offset: int = 0) -> Iterator[tuple[str,
         yield path, offset, dtype
 
 
+def field_runs(dtype: Type) -> list[tuple[int, int]]:
+    """The offset and size of each stretch of an item that has no gap between its scalars."""
+    runs: list[tuple[int, int]] = []
+    for start, end in sorted((offset, offset + it.itemsize) for _, offset, it in scalars(dtype)):
+        if runs and start <= runs[-1][1]:
+            start, end = runs[-1][0], max(end, runs.pop()[1])
+        runs.append((start, end))
+    return [(start, end - start) for start, end in runs]
+
+
 def kind(dtype: Type) -> str:
-    """One of b, i, u, f, and V for a struct. Unlike NumPy's own, it calls bfloat16 a float."""
-    return "f" if dtype.name == "bfloat16" else dtype.kind
+    """One of b, i, u, f, and V for a struct. Unlike NumPy's own, it calls bfloat16 and the 8-bit floats floats."""
+    return "f" if dtype.name == "bfloat16" or is_float8(dtype) else dtype.kind
+
+
+def is_float8(dtype: Type) -> bool:
+    return dtype.name in FLOAT8S
 
 
 def rank(dtype: Type) -> int:
@@ -78,7 +101,7 @@ def rank(dtype: Type) -> int:
 
 
 def wide(dtype: Type) -> Type:
-    """The type to compute in: float32 for the half types, and an ordinary struct for a packed one."""
+    """The type to compute in: float32 for the narrower floats, and an ordinary struct for a packed one."""
     return FLOAT32 if kind(dtype) == "f" and dtype.itemsize < 4 else _as_in_c(dtype)
 
 
@@ -89,6 +112,12 @@ def promote(*types: Type) -> Type:
         return np.result_type(*types)
     except TypeError:  # bfloat16 has no common type with most others.
         return np.result_type(*map(wide, types))
+
+
+def wraps_in_cpp(integers: Sequence[Type]) -> bool:
+    """Whether C++ would convert one of these signed types to one of the unsigned ones."""
+    unsigned = max((it.itemsize for it in integers if it.kind == "u"), default=0)
+    return unsigned >= 4 and any(it.kind == "i" and it.itemsize <= unsigned for it in integers)
 
 
 def require_numbers(dtype: Type, what: str) -> None:

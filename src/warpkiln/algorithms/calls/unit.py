@@ -5,9 +5,8 @@ from __future__ import annotations
 import copy
 import functools
 import os
-import re
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -17,11 +16,21 @@ from ...errors import ArgumentError
 from ...runtime import Module
 from ...runtime.sequences import Record
 from . import types
-from .scalars import Scalar
+from .operands import Operand
 from .types import Type
 
 _ROOT = os.path.dirname(os.path.dirname(__file__))
 _FOLDERS = [_ROOT, *(os.path.join(_ROOT, family) for family in ("folds", "compaction", "ordering", "maps"))]
+
+
+class Scalar(NamedTuple):
+    """A run-time value, in the type that kernels compute with."""
+
+    value: np.ndarray
+    bits: int | None = None
+    """Set if it is traced."""
+    array: Operand | None = None
+    """Set if kernels read it from there. Then only the type of `value` counts."""
 
 
 class Unit:
@@ -34,6 +43,9 @@ class Unit:
 
     def type(self, dtype: Type) -> str:
         """The C++ name of `dtype`, which is declared if need be."""
+        if types.is_float8(dtype):
+            self.include("collectives/items.cuh")
+            return types.FLOAT8S[dtype.name]
         if not dtype.names:
             scalar = dtypes.resolve(dtype)
             self._headers.update({scalar.header: None} if scalar.header else {})
@@ -53,11 +65,25 @@ class Unit:
                 self._lines += _conversions(name, wide, dtype)
         return self._structs[dtype]
 
+    def stored(self, dtype: Type) -> str:
+        """The same for an array's items."""
+        if dtype != types.BOOL:
+            return self.type(dtype)
+        self.include("collectives/items.cuh")
+        return "wk::Bool"
+
+    def alias(self, item: Type) -> str:
+        """A member that lets expressions call a type T."""
+        return f"  using T = {self.type(types.wide(item))};"
+
+    def include(self, header: str) -> None:
+        self._headers[header] = None
+
     def struct_named(self, name: str) -> Type | None:
         return next((dtype for dtype, known in self._structs.items() if known == name), None)
 
     def convert(self, value: str, source: Type, to: Type) -> str:
-        """C++ that converts `value`. The half types are classes, which convert surely only to and from float."""
+        """C++ that converts `value`. The narrow floats are classes, which convert surely only to and from float."""
         if source == to:
             return value
         if source.names and types.wide(source) == types.wide(to):
@@ -71,32 +97,41 @@ class Unit:
             value = f"static_cast<{self.type(step)}>({value})"
         return value
 
-    def method(self, name: str, result: str, parameters: Mapping[str, Type], expression: str, label: str = "") -> str:
-        """A member function. With a `label`, the expression is the user's and the line that an error quotes says so."""
-        # Numbers are const, so that "a = 0" is an error and not a test that always fails.
-        declared = ", ".join(
-            f"[[maybe_unused]] {'' if dtype.names else 'const '}{self.type(dtype)} {it}"
-            for it, dtype in parameters.items()
-        )
-        if not label:
-            return f"  WK_DEVICE {result} {name}({declared}) const {{ return {expression}; }}"
-        if not isinstance(expression, str) or not expression.strip():
-            raise ArgumentError(f"{label} must be a C++ expression such as 'a + 1', got {expression!r}")
-        if any(dtype == types.BOOL and re.search(rf"~\s*{it}\b", expression) for it, dtype in parameters.items()):
-            raise ArgumentError(f"{label} has ~ before a bool, which in C++ gives -1 or -2; write ! in {expression!r}")
-        self._headers["collectives/expressions.cuh"] = None
-        body = f"return {expression};  // from {label}=\n;"
-        return f"  WK_DEVICE {result} {name}({declared}) const {{\n{body}\n  }}"
+    def method(self, name: str, result: str, parameters: Mapping[str, Type], expression: str) -> str:
+        return f"  WK_DEVICE {result} {name}({', '.join(self._declared(parameters))}) const {{ return {expression}; }}"
+
+    def long_method(
+        self, name: str, result: str, outputs: Sequence[str], parameters: Mapping[str, Type], lines: Sequence[str]
+    ) -> str:
+        """`outputs` are the declarations of its first parameters."""
+        declared = ", ".join([*outputs, *self._declared(parameters)])
+        return "\n".join([f"  WK_DEVICE {result} {name}({declared}) const {{", *lines, "  }"])
+
+    def users_method(
+        self,
+        name: str,
+        result: str,
+        parameters: Mapping[str, Type],
+        expression: str,
+        label: str,
+        read: Mapping[str, Type] | None = None,
+    ) -> str:
+        """The line that an error quotes has the `label`. The fields in `read` are on the device, and are read first."""
+        self._declared(parameters)  # A source keeps the order of its headers, by which released bundles know it.
+        self.include("collectives/expressions.cuh")
+        loads = [f"[[maybe_unused]] const {self.type(dtype)} {it} = this->{it};" for it, dtype in (read or {}).items()]
+        return self.long_method(name, result, [], parameters, [*loads, f"return {expression};  // from {label}=\n;"])
 
     def record(self, name: str, fields: Mapping[str, Scalar], members: Sequence[str]) -> Record:
         """Declares a struct with these fields and members, and gives its value, to pass to a kernel."""
-        values = {field: it.value for field, it in fields.items()} or {"wk_unused": np.zeros((), np.uint8)}
-        declared = [f"  {self._field(field, value.dtype)}" for field, value in values.items()]
+        fields = fields or {"wk_unused": Scalar(np.zeros((), np.uint8))}
+        declared = [f"  {self._scalar_field(field, it)}" for field, it in fields.items()]
         self._lines += [f"struct {name} {{", *declared, *members, "};"]
+        values = {field: np.zeros((), np.uintp) if it.array else it.value for field, it in fields.items()}
         record = np.zeros((), np.dtype([(field, value.dtype) for field, value in values.items()], align=True))
         for field, value in values.items():
             record[field] = value
-        traced = {field: it.bits for field, it in fields.items() if it.bits is not None}
+        traced = {field: it.array or it.bits for field, it in fields.items() if it.array or it.bits is not None}
         return Record(cast(np.void, record[()]), traced)
 
     def add(self, line: str) -> None:
@@ -112,6 +147,24 @@ class Unit:
         includes = [f'#include "{header}"' for header in reversed(self._headers)]
         text = "\n".join([*includes, *self._lines, ""])
         return _module(text, target.warp_size, target.has("tma"), target.has("pdl"))
+
+    def _declared(self, parameters: Mapping[str, Type]) -> list[str]:
+        # Numbers are const, so that "a = 0" is an error and not a test that always fails.
+        return [
+            f"[[maybe_unused]] {'' if dtype.names else 'const '}{self.type(dtype)} {it}"
+            for it, dtype in parameters.items()
+        ]
+
+    def _scalar_field(self, name: str, scalar: Scalar) -> str:
+        dtype = scalar.value.dtype
+        if not scalar.array:
+            return self._field(name, dtype)
+        stored = scalar.array.dtype
+        # No kernel of the call writes it, so the compiler may read it once.
+        read = self.convert("wk::read_only(at)", stored, dtype)
+        self.include("collectives/items.cuh")
+        reading = f"WK_DEVICE operator {self.type(dtype)}() const {{ return {read}; }}"
+        return f"struct {{ const {self.stored(stored)}* at; {reading} }} {name};"
 
     def _field(self, name: str, dtype: Type) -> str:
         return f"{self.type(dtype.base)} {name}{''.join(f'[{extent}]' for extent in dtype.shape)};"

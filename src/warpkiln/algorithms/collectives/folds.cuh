@@ -4,7 +4,7 @@
 //   seed()                 the state with which a segment starts
 //   finish(state, start)   the result, for a segment that starts at this index
 //
-// Each is built on a struct that folds.py writes, which holds the caller's expressions and run-time values.
+// Each is built on a struct that operators.py writes, which holds the caller's expressions and run-time values.
 #pragma once
 #include "warp.cuh"
 
@@ -47,9 +47,9 @@ template <class User> struct ExpressionFold : User {
 };
 
 // The first index of the best item, or -1 if there is none. wk_beats(a, b) tells whether a is strictly better.
-template <class User> struct IndexFold : User {
+template <class User, class Index = i64> struct IndexFold : User {
   using In = typename User::wk_In;
-  using Out = i64;
+  using Out = Index;
   struct State {
     typename User::wk_Value value;
     u64 index;
@@ -63,11 +63,11 @@ template <class User> struct IndexFold : User {
     const bool later = this->wk_beats(b.value, a.value) || (!this->wk_beats(a.value, b.value) && b.index < a.index);
     return {later ? b.value : a.value, later ? b.index : a.index};
   }
-  WK_DEVICE Out finish(State state, i64 start) const { return ~state.index ? i64(state.index) - start : -1; }
+  WK_DEVICE Out finish(State state, i64 start) const { return Out(~state.index ? i64(state.index) - start : -1); }
 };
 
 template <class> constexpr bool FINDS_INDEX = false;
-template <class User> constexpr bool FINDS_INDEX<IndexFold<User>> = true;
+template <class User, class Index> constexpr bool FINDS_INDEX<IndexFold<User, Index>> = true;
 
 // The same fold, over states that an earlier kernel has left.
 template <class Fold> struct OfStates : Fold {

@@ -7,6 +7,14 @@ namespace wk {
 WK_DEVICE constexpr bool is_power_of_two(u64 n) { return (n & (n - 1)) == 0; }
 WK_DEVICE bool is_aligned(const void* address, unsigned bytes = 16) { return u64(address) % bytes == 0; }
 
+template <class T> WK_DEVICE i64 items_before_aligned(const T* first) { return -u64(first) % 16 / sizeof(T); }
+
+// Kernels that take an array as a template parameter take one of these as well as a pointer. strided.cuh defines them.
+template <class T, int N> struct Strided;
+template <class> constexpr bool IS_STRIDED = false;
+template <class T, int N> constexpr bool IS_STRIDED<Strided<T, N>> = true;
+template <int TEAM, class T, int N> WK_DEVICE void gather_tile(T* tile, const Strided<const T, N>& from, int begin, int end);
+
 // How many items of each of these types move together, so that the widest makes 16 bytes.
 template <class... Ts> WK_DEVICE constexpr int pack_items() {
   u64 widest = 1;
@@ -30,6 +38,10 @@ template <class T, int N> struct Pack {
       for (int i = 0; i < N; i++) pack.item[i] = from[i];
     }
     return pack;
+  }
+
+  template <bool ALIGNED = true, int AXES> static WK_DEVICE Pack load(const Strided<const T, AXES>& from) {
+    return from.template load<N>();
   }
 
   WK_DEVICE void store(T* to) const {
@@ -117,6 +129,10 @@ template <int THREADS> struct TileLoader {
     });
   }
 
+  template <class T, int N> WK_DEVICE void load(T* tile, const Strided<const T, N>& from, int begin, int end) {
+    gather_tile<THREADS>(tile, from, begin, end);
+  }
+
   WK_DEVICE void end() {
 #if WK_USE_BULK
     if (threadIdx.x == 0)
@@ -133,7 +149,7 @@ template <int THREADS> struct TileLoader {
   }
 
   // All of that, for one array.
-  template <class T> WK_DEVICE void fill(T* tile, const T* from, int count) {
+  template <class T, class From> WK_DEVICE void fill(T* tile, From from, int count) {
     begin();
     load(tile, from, 0, count);
     end();

@@ -55,19 +55,20 @@ template <class Bits, int COUNT> struct Values {
   static constexpr bool ARE_INDICES = false, EXIST = COUNT > 0;
 
   static WK_DEVICE void copy(Word* out, i64 to, const Word* in, i64 start, i64 from) {
-#pragma unroll(COUNT <= 16 ? 16 : 4)
+#pragma unroll COUNT <= 16 ? 16 : 4
     for (int word = 0; word < COUNT; word++) out[to * COUNT + word] = in[(start + from) * COUNT + word];
   }
 };
 
 // The values of an argsort, which are read from nowhere: each key's first place in its segment.
-struct Indices {
-  using Word = i64;
+template <class Index> struct IndicesOf {
+  using Word = Index;
   static constexpr int WORDS = 1;
   static constexpr bool ARE_INDICES = true, EXIST = true;
 
-  static WK_DEVICE void copy(Word* out, i64 to, const Word*, i64, i64 from) { out[to] = from; }
+  static WK_DEVICE void copy(Word* out, i64 to, const Word*, i64, i64 from) { out[to] = Word(from); }
 };
+struct Indices : IndicesOf<i64> {};
 
 // An item of the segment at `start` goes from one place in it to another. A negative `from` stands for no item.
 struct Move {

@@ -27,7 +27,7 @@ template <int THREADS, int ITEMS, class Fold, class Result, bool SEGMENTED> stru
   WK_DEVICE In* items() { return reinterpret_cast<In*>(bytes); }
   WK_DEVICE Result* results() { return reinterpret_cast<Result*>(bytes + (IN_PLACE ? 0 : SIZE * sizeof(In))); }
 
-  template <class Offset> WK_DEVICE void fill(const In* in, const Share& share, const Boundaries<Offset>& cuts) {
+  template <class Items, class Offset> WK_DEVICE void fill(Items in, const Share& share, const Boundaries<Offset>& cuts) {
     loader.begin();
     loader.load(items(), in + share.base, share.begin, share.end);
     loader.end();

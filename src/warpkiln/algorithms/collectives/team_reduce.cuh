@@ -22,7 +22,7 @@ template <class Fold, int PACK, bool = FINDS_INDEX<Fold> && (PACK > 1)> struct O
     state = fold.combine(state, Fold::COMMUTES ? part : warp_reduce(fold, part, team));
   }
 
-  template <bool ALIGNED> WK_DEVICE typename Fold::State finish(const Fold&, const In*, i64) const { return state; }
+  template <bool ALIGNED, class Items> WK_DEVICE typename Fold::State finish(const Fold&, Items, i64) const { return state; }
 };
 
 // Carrying an index along with every item takes longer than loading it. So this finds the first pack that has the best
@@ -43,7 +43,7 @@ template <class Fold, int PACK> struct OfPacks<Fold, PACK, true> {
     if (is_there && (i64(best.index) < 0 || fold.wk_beats(value, best.value))) best = {value, u64(index)};
   }
 
-  template <bool ALIGNED> WK_DEVICE typename Fold::State finish(const Fold& fold, const In* in, i64 start) const {
+  template <bool ALIGNED, class Items> WK_DEVICE typename Fold::State finish(const Fold& fold, Items in, i64 start) const {
     if (i64(best.index) < 0) return best;
     const auto pack = Pack<In, PACK>::template load<ALIGNED>(in + (i64(best.index) - start));
     int first = PACK - 1;
@@ -58,8 +58,8 @@ template <class Fold, int PACK> struct OfPacks<Fold, PACK, true> {
 // If the fold commutes, the parts are still to be combined, in any order. If not, the team is at most a warp, the whole
 // warp calls this with one count, and the team's first thread gets the result. The order in which items are combined is
 // the same whether they are aligned or not.
-template <bool ALIGNED, class Fold>
-WK_DEVICE typename Fold::State team_parts(const Fold& fold, const typename Fold::In* in, i64 start, i64 count, int rank, int team) {
+template <bool ALIGNED, class Fold, class Items>
+WK_DEVICE typename Fold::State team_parts(const Fold& fold, Items in, i64 start, i64 count, int rank, int team) {
   using In = typename Fold::In;
   constexpr int PACK = pack_items<In>(), LOADS = !ALIGNED && PACK > 4 ? 1 : sizeof(In) > 16 ? 1 : 4;
   OfPacks<Fold, PACK> held(fold);
@@ -86,9 +86,8 @@ WK_DEVICE typename Fold::State team_parts(const Fold& fold, const typename Fold:
 }
 
 // The result for a team of at most a warp, in its first thread. The whole warp calls it, with one `aligned` and count.
-template <class Fold>
-WK_DEVICE typename Fold::State team_reduce(const Fold& fold, const typename Fold::In* in, i64 start, i64 count, int team,
-                                           bool aligned) {
+template <class Fold, class Items>
+WK_DEVICE typename Fold::State team_reduce(const Fold& fold, Items in, i64 start, i64 count, int team, bool aligned) {
   const int rank = threadIdx.x & (team - 1);
   const auto state = aligned ? team_parts<true>(fold, in, start, count, rank, team)
                              : team_parts<false>(fold, in, start, count, rank, team);

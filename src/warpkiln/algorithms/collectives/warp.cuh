@@ -34,6 +34,23 @@ template <class To, class From> WK_DEVICE void copy_bytes(To& to, const From& fr
 #endif
 }
 
+// The bits of a 16-bit value. CUDA 13.0's ptxas turns a store of the low byte of a half into a conversion of its value,
+// unless the bits have been through a wider register.
+template <class T> WK_DEVICE unsigned short bits_of(const T& value) {
+  unsigned short bits;
+  copy_bytes(bits, value);
+  unsigned word = bits;
+#if WK_PTX
+  asm("prmt.b32 %0, %0, 0, 0x4410;" : "+r"(word));
+#endif
+  return word;
+}
+
+template <class From> WK_DEVICE void copy_bytes(unsigned char (&to)[2], const From& from) {
+  const unsigned bits = bits_of(from);
+  to[0] = bits, to[1] = bits >> 8;
+}
+
 // A value as 32-bit words, which is how it crosses lanes and blocks.
 template <class T> struct Words {
   enum { COUNT = (sizeof(T) + 3) / 4 };

@@ -14,9 +14,9 @@ template <class Count> struct Tally {
   WK_DEVICE Tally operator+(Tally other) const { return {first + other.first, second + other.second}; }
 };
 
-template <int THREADS, class T, class Test> WK_DEVICE Tally<i64> tally_of(const T* in, i64 count, const Test& test) {
+template <int THREADS, class Items, class Test> WK_DEVICE Tally<i64> tally_of(Items in, i64 count, const Test& test) {
   Tally<i64> own = {};
-#pragma unroll sizeof(T) <= 8 ? 8 : 1
+#pragma unroll sizeof(in[0]) <= 8 ? 8 : 1
   for (i64 i = threadIdx.x; i < count; i += THREADS) {
     const int kind = test.wk_class(in[i]);
     own = own + Tally<i64>{kind == 0, kind == 1};
@@ -24,8 +24,8 @@ template <int THREADS, class T, class Test> WK_DEVICE Tally<i64> tally_of(const 
   return own;
 }
 
-template <int THREADS, class T, class Test>
-__global__ void __launch_bounds__(THREADS) count_classes(Tally<i64>* tallies, const T* in, i64 items, i64 chunk, Test test) {
+template <int THREADS, class T, class Test, class Items = const T*>
+__global__ void __launch_bounds__(THREADS) count_classes(Tally<i64>* tallies, Items in, i64 items, i64 chunk, Test test) {
   __shared__ BlockFold<THREADS, Tally<i64>> block;
   release_next();
   const i64 base = blockIdx.x * chunk;
@@ -33,9 +33,9 @@ __global__ void __launch_bounds__(THREADS) count_classes(Tally<i64>* tallies, co
   if (threadIdx.x == 0) tallies[blockIdx.x] = total;
 }
 
-template <int THREADS, int ITEMS, class T, class Test>
+template <int THREADS, int ITEMS, class T, class Test, class Items = const T*>
 __global__ void __launch_bounds__(THREADS)
-    partition(T* out, i64* sizes, int classes, const Tally<i64>* tallies, const T* in, i64 items, i64 chunk, Test test) {
+    partition(T* out, i64* sizes, int classes, const Tally<i64>* tallies, Items in, i64 items, i64 chunk, Test test) {
   __shared__ BlockFold<THREADS, Tally<i64>> of_chunks[2];
   __shared__ BlockFold<THREADS, Tally<int>> of_tile[2];
   const i64 base = blockIdx.x * chunk, end = min(base + chunk, items);

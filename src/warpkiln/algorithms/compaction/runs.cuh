@@ -20,9 +20,9 @@ struct Heads {
 template <class Key> constexpr int ROWS_AT_ONCE = WK_PTX && sizeof(Key) <= 8 ? 4 : 1;
 
 // `values` may be null. If not, each run's first value is kept too.
-template <int THREADS, int ITEMS, class Key, class Value, class Test>
+template <int THREADS, int ITEMS, class Key, class Value, class Test, class Keys = const Key*, class Values = const Value*>
 __global__ void __launch_bounds__(THREADS, 1) runs(Key* out_keys, Value* out_values, i64* lengths, i64* count_of_runs,
-                                                   const Key* keys, const Value* values, i64 items, u64* board, Pass pass) {
+                                                   Keys keys, Values values, i64 items, u64* board, Pass pass) {
   constexpr int SIZE = THREADS * ITEMS;
   __shared__ struct { alignas(128) Key keys[SIZE]; } tile;
   __shared__ TileLoader<THREADS> loader;

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ...errors import ArgumentError
-from ..calls import single_pass, tiles, types
+from ..calls import access, equality, single_pass, tiles, types
 from ..calls.call import Call
-from ..calls.protocol import Algorithm
+from ..calls.signatures import SeveralResults
 from ..calls.unit import Unit
 
 
-@Algorithm
-def runs(call: Call, x: Any, values: Any = None, *, out: Any = None, stream: Any = None) -> None:
+@SeveralResults
+def runs(call: Call, x: Any, values: Any = None, *, out: Any = None, stream: Any = None, workspace: Any = None) -> None:
     """The first item of each run of equal neighbours, the runs' lengths, and how many there are.
 
     With `values`, each run's first value comes second among the results. As in `numpy.unique`, NaNs are equal. The
@@ -23,20 +23,15 @@ def runs(call: Call, x: Any, values: Any = None, *, out: Any = None, stream: Any
     if carried and carried.shape != keys.shape:
         raise ArgumentError(f"values must have the shape of x, {keys.shape}, got {carried.shape}")
     room = [(operand.dtype, (keys.size,), ()) for operand in (keys, carried) if operand]
-    *firsts, lengths, count = call.several(out, *room, (types.INT64, (keys.size,), ()), (types.INT64, (1,), ()))
+    results = call.several(out, *room, (types.INT64, (keys.size,), ()), (types.INT64, (1,), ()))
+    *firsts, lengths, count = (access.contiguous_result(call, it) for it in results)
 
-    key, value = unit.type(keys.dtype), unit.type((carried or keys).dtype)
-    wide = types.wide(keys.dtype)
-    # Scalar by scalar, since the padding between them may hold anything.
-    pairs = ([unit.convert(side + path, it, types.wide(it)) for side in "ab"] for path, _, it in types.scalars(wide))
-    same = " && ".join(f"same({a}, {b})" for a, b in pairs)
-    unit.add("template <class T> WK_DEVICE bool same(T a, T b) { return a == b || (a != a && b != b); }")
-    unit.add(f"WK_DEVICE bool same_wide({unit.type(wide)} a, {unit.type(wide)} b) {{ return {same}; }}")
-    widened = ", ".join(unit.convert(side, keys.dtype, wide) for side in "ab")
-    unit.add(f"struct Test {{ static WK_DEVICE bool wk_same({key} a, {key} b) {{ return same_wide({widened}); }} }};")
+    key, value = call.stored(unit, keys.dtype), call.stored(unit, (carried or keys).dtype)
+    equality.declare(unit, keys.dtype)
+    reached = access.in_order(call, unit, (keys, f"const {key}"), (carried, f"const {value}"))
     threads, each = tiles.striped_tile(call.target, keys.dtype.itemsize)
-    module = call.module(unit, kernel := f"wk::runs<{threads}, {each}, {key}, {value}, Test>")
-    arguments = firsts[0], firsts[1] if carried else None, lengths, count, keys, carried, keys.size
+    module = call.module(unit, kernel := f"wk::runs<{threads}, {each}, {key}, {value}, Test{reached.suffix}>")
+    arguments = firsts[0], firsts[1] if carried else None, lengths, count, *reached.arguments, keys.size
     single_pass.launch(
         call,
         module,

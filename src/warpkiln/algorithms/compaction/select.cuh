@@ -11,10 +11,9 @@
 namespace wk {
 
 // With MASKED, `mask` decides. Otherwise test.wk_keep(item) does.
-template <int THREADS, int ITEMS, class T, class Test, bool MASKED>
+template <int THREADS, int ITEMS, class T, class Test, bool MASKED, class Items = const T*, class Mask = const unsigned char*>
 __global__ void __launch_bounds__(THREADS)
-    select(T* out, i64* kept_in_all, const T* in, const unsigned char* mask, i64 items, Test test, u64* board,
-           Pass pass) {
+    select(T* out, i64* kept_in_all, Items in, Mask mask, i64 items, Test test, u64* board, Pass pass) {
   constexpr int SIZE = THREADS * ITEMS, BATCH = ITEMS % 4 == 0 ? 4 : 1;
   __shared__ struct {
     alignas(128) T items[SIZE];

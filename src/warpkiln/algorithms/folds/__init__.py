@@ -1,1 +1,1 @@
-"""Algorithms that combine items: reduce, argmin, argmax, scan and histogram."""
+"""Algorithms that combine items: reduce, argmin, argmax, scan, reduce_by_key, histogram and bincount."""

@@ -17,6 +17,8 @@ template <class Wide, class Edge, class Range> struct Bins {
   float sure;  // How far from a bin's middle the quick product can be trusted, in bins.
   int count;
 
+  WK_DEVICE const Bins& resolved() const { return *this; }
+
   // Two more bins take what is not counted: `count` what lies just past the last, and `count + 1` the rest.
   template <class T> WK_DEVICE unsigned guess(T item, bool& doubt) const {
     constexpr float ROUNDER = 12582912.0f;  // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
@@ -55,9 +57,11 @@ template <class Wide, class Edge, class Range> struct Bins {
 
 // With SHARED there are 2^copy_bits copies of bins.count + 2 counters, and no more than COUNTERS in all. `counts` must be
 // zeros, unless it is SHARED and the grid has one block.
-template <int THREADS, int BLOCKS, int COUNTERS, class T, class Wide, class Edge, class Range, bool SHARED>
+template <int THREADS, int BLOCKS, int COUNTERS, class T, class Wide, class Edge, class Range, bool SHARED,
+          class Given = Bins<Wide, Edge, Range>, class Items = const T*>
 __global__ void __launch_bounds__(THREADS, BLOCKS)
-    histogram(u64* counts, const T* in, i64 items, Bins<Wide, Edge, Range> bins, int copy_bits) {
+    histogram(u64* counts, Items in, i64 items, Given given, int copy_bits) {
+  const auto bins = given.resolved();
   constexpr int PACK = pack_items<T>(), LOADS = min(16 / PACK, 4);
   __shared__ unsigned counters[SHARED ? COUNTERS : 1];
   const int copies = 1 << copy_bits, own_copy = threadIdx.x & (copies - 1);
@@ -75,9 +79,9 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
   };
 
   // The order does not matter, so the packs start at the first aligned item.
-  const i64 skipped = min<i64>(-u64(in) % 16 / sizeof(T), items), packs = (items - skipped) / PACK;
+  const i64 skipped = min(items_before_aligned(in), items), packs = (items - skipped) / PACK;
   const bool are_dyadic = SHARED && bins.are_dyadic();
-  const T* const body = in + skipped;
+  const Items body = in + skipped;
   for (i64 first = i64(blockIdx.x) * THREADS * LOADS + threadIdx.x; first < packs; first += i64(gridDim.x) * THREADS * LOADS) {
     const int left = int(min<i64>(packs - first, THREADS * LOADS));
     Pack<T, PACK> loaded[LOADS] = {};
@@ -99,7 +103,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
       doubtful |= unsigned(doubt) << k;
     }
     for (; doubtful; doubtful &= doubtful - 1) {
-      const T* const pack = body + (first + (__ffs(doubtful) - 1) * THREADS) * PACK;
+      const Items pack = body + (first + (__ffs(doubtful) - 1) * THREADS) * PACK;
 #pragma unroll 1
       for (int i = 0; i < PACK; i++) {
         bool doubt = false;

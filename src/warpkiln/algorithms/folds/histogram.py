@@ -1,4 +1,4 @@
-"""`histogram`. The kernel is in histogram.cuh."""
+"""`histogram`. The kernel is in histogram.cuh, and its rarer bounds are in histogram_bounds.cuh."""
 
 from __future__ import annotations
 
@@ -9,45 +9,73 @@ from typing import Any, cast
 import numpy as np
 
 from ...errors import ArgumentError
-from ...runtime.sequences import cdiv, least, most
-from ..calls import tiles, types
+from ...runtime.sequences import cdiv, least, most, plain
+from ..calls import access, tiles, types
 from ..calls.call import CLEAR, Call
-from ..calls.protocol import Algorithm
-from ..calls.scalars import number_in
+from ..calls.operands import Operand
+from ..calls.scalars import number_in, scalar
+from ..calls.signatures import OneResult
 from ..calls.types import Type
-from ..calls.unit import Unit
+from ..calls.unit import Scalar, Unit
 
 MAX_BINS = 1 << 24
 _ALONE_BYTES = 1 << 15  # Up to this, one block is quicker than clearing the counts for several.
 
 
-@Algorithm
+@OneResult
 def histogram(
-    call: Call, x: Any, bins: int, range: tuple[float, float], *, out: Any = None, stream: Any = None
+    call: Call, x: Any, bins: int, range: tuple[Any, Any], *, out: Any = None, stream: Any = None, workspace: Any = None
 ) -> None:
     """How many items of `x` lie in each of `bins` equal bins, as `numpy.histogram(x, bins, range)[0]`.
 
-    The last bin includes its upper edge. NaNs and items outside the range are not counted.
+    The last bin includes its upper edge. NaNs and items outside the range are not counted. Either bound may be an
+    array of one item on the device.
     """
     items, unit = call.input(x, "x"), Unit("histogram.cuh")
     types.require_numbers(items.dtype, "x")
     if not isinstance(bins, numbers.Integral) or not 1 <= bins <= MAX_BINS:
         raise ArgumentError(f"bins must be an integer from 1 to {MAX_BINS}, got {bins!r}")
     wide = types.FLOAT32 if items.dtype.itemsize <= 4 else types.FLOAT64
-    range = cast(Any, tuple(map(number_in, range))) if isinstance(range, tuple | list) else range
-    low, high = _bounds(range)
+    if not isinstance(range, tuple | list) or len(range) != 2:
+        raise ArgumentError(f"range must be two finite numbers, the lower first, got {plain(range)!r}")
+    arrays = [call.device_scalar(it, "a bound of range") for it in range]
+    bounds = [it or number_in(given) for it, given in zip(arrays, range, strict=True)]
     # As in NumPy, the types of the bounds decide how the edges are rounded, and Python's numbers leave it to x.
-    typed = [types.wide(bound.dtype) for bound in range if isinstance(bound, np.generic)]
-    edge = np.result_type(types.wide(items.dtype), *typed, 0.0)
-    spaced = np.result_type(*typed, 0.0)
-    described = _bins(int(bins), spaced.type(low), spaced.type(high), items.dtype, wide, edge)
-    counts = call.result(out, types.INT64, (int(bins),))
+    typed = [types.wide(bound.dtype) for bound in bounds if isinstance(bound, np.generic | Operand)]
+    for dtype in typed:
+        types.require_numbers(dtype, "range")
+    edge, spaced = np.result_type(types.wide(items.dtype), *typed, 0.0), np.result_type(*typed, 0.0)
+    item, numbers_of = call.stored(unit, items.dtype), ", ".join(map(unit.type, (wide, edge, spaced)))
+    described: Any
+    if any(arrays):
+        fields = {
+            name: scalar(call, it, spaced, "range") for name, it in zip(("wk_low", "wk_high"), range, strict=True)
+        }
+        described = unit.record("Given", fields | {"wk_count": Scalar(np.array(bins, np.int32))}, [])
+        kind = f"wk::DeviceBounds<Given, {numbers_of}>"
+    else:
+        low, high = _bounds(tuple(bounds))
+        described, kind = (
+            _bins(int(bins), spaced.type(low), spaced.type(high), items.dtype, wide, edge),
+            f"wk::Bins<{numbers_of}>",
+        )
+        if not call.is_for_old_bundle and (exact := _large_bounds(items.dtype, bounds)) is not None:
+            both = np.array(
+                (described, *exact),
+                np.dtype([("bins", described.dtype), ("first", items.dtype), ("last", items.dtype)]),
+            )
+            described, kind = both[()], f"wk::LargeBounds<{item}, {kind}>"
+    counts = access.contiguous_result(call, call.result(out, types.INT64, (int(bins),)))
 
     tuning = tiles.tuning(call.target)
     threads, counters = tuning.histogram_threads, tuning.histogram_counters
     shared = bins + 2 <= counters
-    spelt = ", ".join(map(unit.type, (items.dtype, wide, edge, spaced)))
-    kernel = f"wk::histogram<{threads}, {tuning.histogram_blocks}, {counters}, {spelt}, {str(shared).lower()}>"
+    reached = access.in_order(call, unit, (access.in_any_order(items)[0], f"const {item}"))
+    if not (is_plain := kind.startswith("wk::Bins")):
+        unit = unit.including("histogram_bounds.cuh")
+    further = "" if is_plain and not reached.types else f", {kind}{reached.suffix}"
+    spelt = f"{item}, {numbers_of}, {str(shared).lower()}{further}"
+    kernel = f"wk::histogram<{threads}, {tuning.histogram_blocks}, {counters}, {spelt}>"
     module = call.module(unit, kernel, CLEAR)
     nbytes = items.nbytes
     resident = call.multiprocessors * tuning.histogram_blocks
@@ -56,16 +84,36 @@ def histogram(
     copies = least(counters // (int(bins) + 2), 32, most(items.size // grid // (4 * int(bins)), 1)) if shared else 1
     if grid > 1 or not shared:
         call.launch(module, CLEAR, counts, bins, grid=cdiv(bins, 256), block=256)
-    call.launch(module, kernel, counts, items, items.size, described, copies.bit_length() - 1, grid=grid, block=threads)
+    call.launch(
+        module,
+        kernel,
+        counts,
+        *reached.arguments,
+        items.size,
+        described,
+        copies.bit_length() - 1,
+        grid=grid,
+        block=threads,
+    )
 
 
 def _bounds(bounds: Any) -> tuple[float, float]:
-    is_pair = isinstance(bounds, tuple | list) and len(bounds) == 2 and all(isinstance(b, numbers.Real) for b in bounds)
-    fits = is_pair and all(abs(bound) < 1 << 1023 for bound in bounds if isinstance(bound, int))
+    are_numbers = all(isinstance(bound, numbers.Real) for bound in bounds)
+    fits = are_numbers and all(abs(bound) < 1 << 1023 for bound in bounds if isinstance(bound, int))
     low, high = map(float, bounds) if fits else (math.nan, math.nan)
     if not (low <= high and math.isfinite(high - low)):
         raise ArgumentError(f"range must be two finite numbers, the lower first, got {bounds!r}")
     return (low - 0.5, high + 0.5) if low == high else (low, high)
+
+
+def _large_bounds(item: Type, bounds: list[Any]) -> tuple[int, int] | None:
+    """The first and last item that count, if integer bounds lie where doubles cannot tell integers apart."""
+    exact = [int(it) if isinstance(it, numbers.Integral) else None for it in bounds]
+    if item.kind not in "iu" or item.itemsize < 8 or all(abs(it or 0) < 1 << 53 for it in exact):
+        return None
+    low, high = int(np.iinfo(item).min), int(np.iinfo(item).max)
+    first, last = low if exact[0] is None else max(exact[0], low), high if exact[1] is None else min(exact[1], high)
+    return (first, last) if first <= last else (1, 0)
 
 
 def _bins(count: int, first: np.floating[Any], last: np.floating[Any], item: Type, wide: Type, edge: Type) -> np.void:

@@ -14,10 +14,9 @@ template <class Fold> constexpr int LEAST_BLOCKS = Fold::COMMUTES && sizeof(type
 // A block for each row (x) and chunk of it (y). With `partials` it leaves its state there, and without it the result.
 // `in` may be the partial results of rows of `row_items` items. ALIGNED, which says that every chunk is, is no
 // run-time choice because a small input waits as long for the code as for its data.
-template <int THREADS, class Fold, bool ALIGNED>
+template <int THREADS, class Fold, bool ALIGNED, class Items = const typename Fold::In*, class Results = typename Fold::Out*>
 __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS<Fold>)
-    reduce_chunks(typename Fold::Out* out, typename Fold::State* partials, const typename Fold::In* in, i64 length,
-                  i64 chunk, i64 row_items, Fold fold) {
+    reduce_chunks(Results out, typename Fold::State* partials, Items in, i64 length, i64 chunk, i64 row_items, Fold fold) {
   __shared__ BlockFold<THREADS, typename Fold::State> block;
   if (partials) release_next();
   if (IS_OF_STATES<Fold>) await_previous();
@@ -47,12 +46,12 @@ __global__ void __launch_bounds__(THREADS, 1)
 }
 
 // A team of lanes for each row, of 2^team_bits.
-template <int THREADS, class Fold>
+template <int THREADS, class Fold, class Items = const typename Fold::In*, class Results = typename Fold::Out*>
 __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS<Fold>)
-    reduce_short_rows(typename Fold::Out* out, const typename Fold::In* in, i64 rows, int length, int team_bits, Fold fold) {
+    reduce_short_rows(Results out, Items in, i64 rows, int length, int team_bits, Fold fold) {
   const i64 row = (i64(blockIdx.x) * THREADS + threadIdx.x) >> team_bits;
   const i64 start = min(row, rows - 1) * length;  // Lanes past the last row still take part in the shuffles.
-  const bool aligned = is_aligned(in) && length * sizeof(*in) % 16 == 0;
+  const bool aligned = IS_STRIDED<Items> || (is_aligned(in) && length * sizeof(in[0]) % 16 == 0);
   const auto state = team_reduce(fold, in + start, start, length, 1 << team_bits, aligned);
   if (row < rows && (threadIdx.x & ((1 << team_bits) - 1)) == 0)
     out[row] = fold.finish(fold.combine(fold.seed(), state), start);
@@ -60,9 +59,9 @@ __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS<Fold>)
 
 // Finishes the segments that lie within one tile. Of the others it leaves in `heads` the tile's items before its first
 // boundary, and in `tails` those after its last, or all if it has none.
-template <int THREADS, int ITEMS, class Fold, class Offset>
+template <int THREADS, int ITEMS, class Fold, class Offset, class Items = const typename Fold::In*>
 __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS<Fold>)
-    reduce_segments(typename Fold::Out* out, const typename Fold::In* in, i64 items, Fold fold, const i64* splits,
+    reduce_segments(typename Fold::Out* out, Items in, i64 items, Fold fold, const i64* splits,
                     const Offset* offsets, i64 segments, typename Fold::State* heads, typename Fold::State* tails) {
   using Tile = ScanTile<THREADS, ITEMS, Fold, typename Fold::State, true>;
   __shared__ Tile tile;

@@ -8,8 +8,8 @@
 
 namespace wk {
 
-template <int THREADS, int ITEMS, class Fold, bool EXCLUSIVE, bool SEGMENTED, class Offset>
-WK_DEVICE void scan_tiles(typename Fold::Out* out, const typename Fold::In* in, const Fold& fold, u64* board,
+template <int THREADS, int ITEMS, class Fold, bool EXCLUSIVE, bool SEGMENTED, class Offset, class Items, class Results>
+WK_DEVICE void scan_tiles(Results out, Items in, const Fold& fold, u64* board,
                           const Pass& pass, const i64* splits, const Boundaries<Offset>& cuts) {
   using Tile = ScanTile<THREADS, ITEMS, Fold, typename Fold::Out, SEGMENTED>;
   __shared__ Tile tile;
@@ -37,16 +37,17 @@ WK_DEVICE void scan_tiles(typename Fold::Out* out, const typename Fold::In* in, 
   warp_store(out + share.base, tile.results(), max(first, share.begin), min(first + WARP * each, share.end));
 }
 
-template <int THREADS, int ITEMS, class Fold, bool EXCLUSIVE>
+template <int THREADS, int ITEMS, class Fold, bool EXCLUSIVE, class Items = const typename Fold::In*, class Results = typename Fold::Out*>
 __global__ void __launch_bounds__(THREADS)
-    scan(typename Fold::Out* out, const typename Fold::In* in, i64 items, Fold fold, u64* board, Pass pass) {
+    scan(Results out, Items in, i64 items, Fold fold, u64* board, Pass pass) {
   const Boundaries<int> whole = {nullptr, 1, items, items};
   scan_tiles<THREADS, ITEMS, Fold, EXCLUSIVE, false>(out, in, fold, board, pass, nullptr, whole);
 }
 
-template <int THREADS, int ITEMS, class Fold, bool EXCLUSIVE, class Offset>
+template <int THREADS, int ITEMS, class Fold, bool EXCLUSIVE, class Offset,
+          class Items = const typename Fold::In*, class Results = typename Fold::Out*>
 __global__ void __launch_bounds__(THREADS)
-    scan_segments(typename Fold::Out* out, const typename Fold::In* in, i64 items, Fold fold, u64* board,
+    scan_segments(Results out, Items in, i64 items, Fold fold, u64* board,
                   const i64* splits, const Offset* offsets, i64 segments, i64 length) {
   const Boundaries<Offset> cuts = {offsets, segments, length, items};
   scan_tiles<THREADS, ITEMS, Fold, EXCLUSIVE, true>(out, in, fold, board, {Pass::CHAINED}, splits, cuts);

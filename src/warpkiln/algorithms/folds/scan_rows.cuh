@@ -8,9 +8,9 @@
 namespace wk {
 
 // A team has 2^team_bits threads, up to the whole block.
-template <int THREADS, int ITEMS, class Fold, bool EXCLUSIVE>
+template <int THREADS, int ITEMS, class Fold, bool EXCLUSIVE, class Items = const typename Fold::In*, class Results = typename Fold::Out*>
 __global__ void __launch_bounds__(THREADS)
-    scan_rows(typename Fold::Out* out, const typename Fold::In* in, i64 rows, int length, int team_bits, Fold fold) {
+    scan_rows(Results out, Items in, i64 rows, int length, int team_bits, Fold fold) {
   using State = typename Fold::State;
   __shared__ State of_warp[THREADS / WARP];
   const int team = 1 << team_bits, lanes = min(team, WARP), rank = threadIdx.x & (lanes - 1);

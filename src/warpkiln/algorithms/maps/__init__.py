@@ -1,1 +1,1 @@
-"""Algorithms that work item by item: transform."""
+"""Algorithms that work item by item: transform and take."""

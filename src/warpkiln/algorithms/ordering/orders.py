@@ -11,7 +11,8 @@ import numpy as np
 from ...errors import ArgumentError
 from ...runtime.sequences import cdiv
 from ..calls import types
-from ..calls.call import Operand, Scratch, Segments
+from ..calls.call import Segments
+from ..calls.operands import Operand, Scratch
 from ..calls.types import Type
 
 Buffer: TypeAlias = Operand | Scratch | None
@@ -32,7 +33,9 @@ class Order(NamedTuple):
 def order_of(dtype: Type, *, descending: bool, bits: Any = None) -> Order:
     width, kind = 8 * dtype.itemsize, types.kind(dtype)
     begin, end = (0, width) if bits is None else _checked_bits(bits, width)
-    infinity = int(np.array(np.inf, dtype).view(f"u{dtype.itemsize}")) if kind == "f" else 0
+    kind = "u" if dtype.name == "float8_e8m0fnu" else kind  # It is an exponent alone, and its NaN is the largest.
+    largest = 448 if dtype.name == "float8_e4m3fn" else np.inf  # That format has no infinity.
+    infinity = int(np.array(largest, dtype).view(f"u{dtype.itemsize}")) if kind == "f" else 0
     code = "u8" if width == 64 else "u4"
     fields = np.array(((1 << width) - 1 if descending else 0, (1 << end) - (1 << begin)), f"{code},{code}")
     cpp = f"wk::Order<{UNSIGNED[dtype.itemsize]}, {str(kind in 'if').lower()}, {infinity:#x}>"
@@ -62,9 +65,17 @@ class Values(NamedTuple):
     def item_bytes(self) -> int:
         return self.word_bytes * self.words
 
+    @property
+    def are_indices(self) -> bool:
+        return self.cpp.startswith("wk::Indices")
+
 
 NO_VALUES = Values("wk::Values<unsigned char, 0>", 1, 0)
 INDICES = Values("wk::Indices", 8, 1)
+
+
+def indices_of(dtype: Type) -> Values:
+    return INDICES if dtype == types.INT64 else Values("wk::IndicesOf<int>", 4, 1)
 
 
 def values_of(dtype: Type) -> Values:
@@ -73,7 +84,7 @@ def values_of(dtype: Type) -> Values:
 
 
 class Job(NamedTuple):
-    """The arrays of one sort. An argsort has INDICES as `values`, and neither `keys_out` nor `values_in`."""
+    """The arrays of one sort. An argsort has indices as `values`, and neither `keys_out` nor `values_in`."""
 
     keys_in: Operand
     keys_out: Buffer
@@ -100,4 +111,8 @@ class Job(NamedTuple):
 def _same(given: Operand | None, out: Buffer) -> bool:
     if given is None or not isinstance(out, Operand):
         return False
-    return given is out or (given.address is not None and given.address == out.address)
+    return (
+        given is out
+        or (given.within or (given, 0)) == (out.within or (out, 0))
+        or (given.address is not None and given.address == out.address)
+    )

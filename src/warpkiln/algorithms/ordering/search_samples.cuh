@@ -15,9 +15,9 @@ template <int N, class Index, class Before> WK_DEVICE void advance(Index (&place
   }
 }
 
-template <int THREADS, int EACH, int SAMPLES, class Common, class Item, class Value, class WideItem, class WideValue>
+template <int THREADS, int EACH, int SAMPLES, class Common, class Item, class Value, class WideItem, class WideValue, class Index = i64>
 __global__ void __launch_bounds__(THREADS)
-    search_by_samples(i64* out, const Item* sorted, unsigned items, const Value* values, i64 count, bool right) {
+    search_by_samples(Index* out, const Item* sorted, unsigned items, const Value* values, i64 count, bool right) {
   __shared__ Common samples[SAMPLES];
   const unsigned group = (items + SAMPLES - 1) / SAMPLES, groups = items / group;
   const auto item = [&](unsigned at) { return Common(WideItem(sorted[min(at, items - 1)])); };

@@ -6,9 +6,9 @@ namespace wk {
 
 template <class T> WK_DEVICE bool comes_before(T a, T b) { return a < b || (b != b && a == a); }
 
-template <int THREADS, class Common, class Item, class Value, class WideItem, class WideValue>
+template <int THREADS, class Common, class Item, class Value, class WideItem, class WideValue, class Index = i64>
 __global__ void __launch_bounds__(THREADS)
-    searchsorted(i64* out, const Item* sorted, i64 items, const Value* values, i64 count, bool right) {
+    searchsorted(Index* out, const Item* sorted, i64 items, const Value* values, i64 count, bool right) {
   const i64 i = i64(blockIdx.x) * THREADS + threadIdx.x;
   if (i >= count) return;
   const Common value = Common(WideValue(values[i]));
@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(THREADS)
     low += goes_after ? half + 1 : 0;
     left = goes_after ? left - half - 1 : half;
   }
-  out[i] = low;
+  out[i] = Index(low);
 }
 
 }  // namespace wk

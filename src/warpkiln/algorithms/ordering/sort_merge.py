@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ...runtime.sequences import cdiv, log2_up, most
-from ..calls import expressions, types
 from ..calls.call import Call
-from ..calls.expressions import Params, Typed
+from ..calls.operations import Operation, Operations
+from ..calls.params import Params
 from ..calls.unit import Unit
 from . import sort_tiles
 from .orders import Buffer, Job
@@ -14,22 +14,22 @@ from .sort_tiles import Tile
 _SPLIT_THREADS = 64
 
 
-def merge_sort(call: Call, job: Job, less: str, params: Params, *, descending: bool) -> None:
+def merge_sort(call: Call, job: Job, less: Operation, params: Params, *, descending: bool) -> None:
     unit, item, size, segments = Unit("sort_merge.cuh"), job.keys_in.dtype, job.keys_in.size, job.segments
-    typed = Typed(dict.fromkeys("ab", types.wide(item)), types.BOOL)
+    operations = Operations(call, unit, params, [item], ["a", "b"], [less])
     members = [
-        expressions.alias(unit, item),
-        *expressions.members(unit, "wk_given", less, "less", [item, item], typed, types.BOOL),
+        unit.alias(item),
+        *operations.test("wk_given", less, "less", item, item),
         unit.method("wk_less", "bool", {"a": item, "b": item}, "wk_given(b, a)" if descending else "wk_given(a, b)"),
     ]
-    comparison = unit.record("Less", expressions.fields_of(params, [item], 2), members)
+    comparison = operations.record("Less", members)
 
     tuning, with_values = sort_tiles.tuning(call.target), bool(job.values.words)
     each = sort_tiles.merge_items(call.target, item.itemsize, with_values=with_values)
     tile = Tile(tuning.merge_threads, each)
     # Large structs need more registers than the threads of a large block can have.
     first = Tile(tuning.first_merge_threads, each) if item.itemsize <= 8 else tile
-    key, offset = unit.type(item), unit.type(segments.offsets.dtype) if segments.offsets else "int"
+    key, offset = call.stored(unit, item), unit.type(segments.offsets.dtype) if segments.offsets else "int"
     division = f"{str(bool(segments.shape)).lower()}, {offset}"
     sort_tiles_kernel = f"wk::sort_tiles<{first}, {key}, Less, {job.values.cpp}, {division}>"
     split = f"wk::split_runs<{_SPLIT_THREADS}, {tile.size}, {key}, Less, {division}>"

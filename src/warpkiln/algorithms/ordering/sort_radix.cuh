@@ -169,6 +169,7 @@ using Carried = choose<Values::ARE_INDICES, Count, choose<Values::WORDS == 1, ty
 template <int THREADS, int ITEMS, class Order, class Values, class Count> struct RadixPass {
   using Key = typename Order::Key;
   using Word = choose<Values::ARE_INDICES, Count, typename Values::Word>;
+  using Index = choose<Values::ARE_INDICES, typename Values::Word, i64>;
   using Load = Carried<Values, Count>;
   static constexpr int TILE = THREADS * ITEMS;
   static constexpr int LOOK_BACK = 4;  // Posts that are read at once.
@@ -190,7 +191,7 @@ template <int THREADS, int ITEMS, class Order, class Values, class Count> struct
   Shared& shared;
   Key* keys_out;
   Word* values_out;
-  i64* indices_out;
+  Index* indices_out;
   const Key* keys_in;
   const Word* values_in;
   Order order;
@@ -293,7 +294,7 @@ template <int THREADS, int ITEMS, class Order, class Values, class Count> struct
     const int unsorted_bits = 8 * sizeof(order.mask) - DIGIT_BITS - shift;
     Key* const keys = fixed(keys_out + start);
     Word* const values = fixed(values_out + start);
-    i64* const indices = fixed(indices_out + start);
+    Index* const indices = fixed(indices_out + start);
     const auto sorted_bits = [&](Key key) { return (Order::ascending(key) ^ order.flip) << unsorted_bits; };
     bool misplaced = false;
     const auto write = [&](int place, Key key, Count to) {
@@ -338,7 +339,7 @@ template <int THREADS, int ITEMS, class Order, class Values, class Count> struct
 template <int THREADS, int ITEMS, int BLOCKS, class Order, class Values, class Count,
           class Pass = RadixPass<THREADS, ITEMS, Order, Values, Count>>
 __global__ void WK_BOUNDS(THREADS, BLOCKS)
-    radix_pass(typename Order::Key* keys_out, typename Pass::Word* values_out, i64* indices_out,
+    radix_pass(typename Order::Key* keys_out, typename Pass::Word* values_out, typename Pass::Index* indices_out,
                const typename Order::Key* keys_in, const typename Pass::Word* values_in, Order order, int first_bit,
                int pass, int passes, const Count* totals, Count* board, Ledger* ledger, const LongSegment* owners,
                i64 rows, i64 length) {

@@ -7,10 +7,11 @@ out to the others.
 from __future__ import annotations
 
 from ...runtime.sequences import cdiv, least, log2_up, most
-from ..calls.call import CLEAR, Call, Scratch
+from ..calls.call import CLEAR, Call
+from ..calls.operands import Scratch
 from ..calls.unit import Unit
 from . import sort_tiles
-from .orders import INDICES, UNSIGNED, Buffer, Job, Order
+from .orders import UNSIGNED, Buffer, Job, Order
 from .sort_tiles import Tile
 
 _DIGITS = 256
@@ -154,7 +155,7 @@ class _LongSort:
         self.owners = call.scratch(room * _OWNER_BYTES) if sort.offsets else None
         self.spare = self._buffers()
         # An argsort has no room in its result for keys, so it goes back and forth between two spare buffers.
-        self.other = self._buffers() if job.values == INDICES else (job.keys_out, job.values_out)
+        self.other = self._buffers() if job.values.are_indices else (job.keys_out, job.values_out)
 
     def clear(self) -> None:
         both = Scratch(self.ledger.offset, self.totals.offset + self.totals.size - self.ledger.offset)
@@ -183,7 +184,7 @@ class _LongSort:
         for number in range(order.passes):
             left = order.passes - 1 - number
             target = self.spare if left % 2 else self.other
-            outputs = (None, None, job.values_out) if job.values == INDICES and not left else (*target, None)
+            outputs = (None, None, job.values_out) if job.values.are_indices and not left else (*target, None)
             sort.launch(
                 radix_pass,
                 *(
@@ -205,14 +206,14 @@ class _LongSort:
 
     def _buffers(self) -> tuple[Buffer, Buffer]:
         sort = self.parent
-        value_bytes = self.count_bytes if sort.job.values == INDICES else sort.job.values.item_bytes
+        value_bytes = self.count_bytes if sort.job.values.are_indices else sort.job.values.item_bytes
         keys = sort.call.scratch(sort.size * sort.order.key_bytes)
         return keys, sort.call.scratch(sort.size * value_bytes) if value_bytes else None
 
     def _carried_bytes(self, count_bytes: int) -> int:
         """The size of `Carried` in sort_radix.cuh."""
         values = self.parent.job.values
-        return count_bytes if values == INDICES else values.item_bytes if values.words <= 1 else 2
+        return count_bytes if values.are_indices else values.item_bytes if values.words <= 1 else 2
 
     def _tile(self, count_bytes: int, *, fine: bool) -> Tile:
         sort = self.parent

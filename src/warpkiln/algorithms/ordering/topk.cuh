@@ -17,15 +17,14 @@ constexpr int GROUP = 32;
 WK_DEVICE i64 groups_in(i64 entries) { return (entries + GROUP - 1) / GROUP; }
 
 // `chunks` blocks share a row. The rows of `in` are `pitch` apart.
-template <int THREADS, int LOADS, class Order>
+template <int THREADS, int LOADS, class Order, class Keys = const typename Order::Key*>
 __global__ void __launch_bounds__(THREADS)
-    best_of_groups(typename Order::Key* out, const typename Order::Key* in, Order order, i64 length, i64 pitch,
-                   unsigned chunks) {
+    best_of_groups(typename Order::Key* out, Keys in, Order order, i64 length, i64 pitch, unsigned chunks) {
   using Key = typename Order::Key;
   constexpr int PACK = pack_items<Key>(), CHUNK = THREADS * LOADS * PACK;
   take_turn();
   const i64 row = blockIdx.x / chunks, skipped = i64(blockIdx.x % chunks) * CHUNK;
-  const Key* const from = in + row * pitch + skipped;
+  const Keys from = in + row * pitch + skipped;
   Key* const to = out + row * groups_in(groups_in(length)) * GROUP + skipped / GROUP;
   const int count = int(min<i64>(length - skipped, CHUNK));
 
@@ -85,10 +84,10 @@ template <int THREADS, int ITEMS, class Order, class Index> struct Shortlist {
       if (present >> i & 1) entries[at++] = offered[i];
   }
 
-  // Leaves the k best of keys[index(0)] to keys[index(count - 1)], or all of them if they are fewer, in any order.
+  // Leaves the k best of key(index(0)) to key(index(count - 1)), or all of them if they are fewer, in any order.
   // An index of `length` or more stands for no key.
-  template <class Indices>
-  WK_DEVICE void choose(const typename Order::Key* keys, i64 length, const Order& order, i64 count, Indices index) {
+  template <class Keys, class Indices>
+  WK_DEVICE void choose(Keys key, i64 length, const Order& order, i64 count, Indices index) {
     if (threadIdx.x == 0) shared.size = 0;
     __syncthreads();
     for (i64 first = 0; first < count; first += ROUND) {
@@ -98,7 +97,7 @@ template <int THREADS, int ITEMS, class Order, class Index> struct Shortlist {
       for (int i = 0; i < ITEMS; i++) {
         const i64 number = first + i * THREADS + threadIdx.x;
         const Index at = index(Index(min(number, count - 1)));
-        offered[i] = {order.code(keys[min(at, Index(length - 1))]), at};
+        offered[i] = {order.code(key(min(at, Index(length - 1)))), at};
         present |= unsigned(number < count && at < length) << i;
       }
       append(offered, present);
@@ -187,9 +186,9 @@ template <int THREADS, int ITEMS, class Order, class Index> struct Shortlist {
 };
 
 // A block takes a row. `tree` holds `levels` levels, the lowest first, and the top one has more than k entries a row.
-template <int THREADS, int ITEMS, class Order, class Index>
+template <int THREADS, int ITEMS, class Order, class Index, class Out = i64, class Keys = const typename Order::Key*>
 __global__ void WK_BOUNDS(THREADS, 1024 / THREADS)
-    top_of_tree(typename Order::Key* values, i64* indices, const typename Order::Key* in, const typename Order::Key* tree,
+    top_of_tree(typename Order::Key* values, Out* indices, Keys in, const typename Order::Key* tree,
                 Order order, int levels, i64 length, int k, int spare) {
   using List = Shortlist<THREADS, ITEMS, Order, Index>;
   using Entry = typename List::Entry;
@@ -201,7 +200,8 @@ __global__ void WK_BOUNDS(THREADS, 1024 / THREADS)
 
 #pragma unroll 1
   for (int level = levels; level >= 0; level--) {
-    const auto* keys = in + row * length;
+    const auto* keys = tree;
+    if constexpr (!IS_STRIDED<Keys>) keys = in + row * length;
     i64 entries = length;
     for (i64 below = 0, skipped = 0; below < level; below++) {
       entries = groups_in(entries);
@@ -210,7 +210,8 @@ __global__ void WK_BOUNDS(THREADS, 1024 / THREADS)
     }
     const bool top = level == levels;
     const auto index = [&](Index i) { return top ? i : groups[i / GROUP] * GROUP + i % GROUP; };
-    list.choose(keys, entries, order, top ? entries : k * GROUP, index);
+    const auto key = [&](Index at) { return *(IS_STRIDED<Keys> && level == 0 ? &in[row * length + at] : keys + at); };
+    list.choose(key, entries, order, top ? entries : k * GROUP, index);
     if (level == 0) break;
     for (int i = threadIdx.x; i < k; i += THREADS) groups[i] = list.entries[i].index;
     // Each chosen group has an item within this bound, so k items are.
@@ -226,10 +227,9 @@ __global__ void WK_BOUNDS(THREADS, 1024 / THREADS)
 }
 
 // A warp takes a row of up to WARP * ITEMS items, and picks the best that is left k times, for k up to WARP.
-template <int THREADS, int ITEMS, class Order>
+template <int THREADS, int ITEMS, class Order, class Out = i64, class Keys = const typename Order::Key*>
 __global__ void WK_BOUNDS(THREADS, 2)
-    top_of_short(typename Order::Key* values, i64* indices, const typename Order::Key* in, Order order, i64 rows,
-                 int length, int k) {
+    top_of_short(typename Order::Key* values, Out* indices, Keys in, Order order, i64 rows, int length, int k) {
   using Code = typename Order::Code;
   const i64 row = i64(blockIdx.x) * (THREADS / WARP) + warp();
   if (row >= rows) return;

@@ -89,9 +89,9 @@ __global__ void __launch_bounds__(BINS)
 }
 
 // Writes every item that is better than the k-th best code, and the first of those that equal it.
-template <class Order>
+template <class Order, class Out = i64>
 __global__ void WK_BOUNDS(BINS, 3)
-    gather_top(typename Order::Key* values, i64* indices, const u64* totals, const unsigned* below,
+    gather_top(typename Order::Key* values, Out* indices, const u64* totals, const unsigned* below,
                const typename Order::Key* in, Order order, i64 length, unsigned chunks, i64 k) {
   constexpr int PASSES = Order::BITS / 8, LOADS = 8;
   __shared__ BlockFold<BINS, u64> better_fold, equal_fold;

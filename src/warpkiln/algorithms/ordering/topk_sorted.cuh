@@ -4,9 +4,9 @@
 
 namespace wk {
 
-template <int THREADS, class Key>
+template <int THREADS, class Key, class Out = i64>
 __global__ void __launch_bounds__(THREADS)
-    take_first(Key* values, i64* indices, const Key* in, const i64* sorted, i64 rows, int length, int k) {
+    take_first(Key* values, Out* indices, const Key* in, const i64* sorted, i64 rows, int length, int k) {
   take_turn();
   const i64 to = i64(blockIdx.x) * THREADS + threadIdx.x, row = to / k;
   if (row >= rows) return;

@@ -4,9 +4,9 @@ Python lays a call out once, with stand-ins for those numbers that note what is 
 it takes leaves a guard there. Later calls run the tape in C, and Python runs again only if a guard fails.
 """
 
-from .replay import Given, Replay, Role, plain
+from .replay import Given, Recorded, Replay, Role, Step, plain, steps_of
 from .sequence import Draft, Part, Record, Sequence
-from .tape import Op, Tape, cdiv, converted, least, log2_up, most
+from .tape import Op, Tape, cdiv, converted, is_traced, least, lies_within, log2_up, most, reciprocal
 
 __all__ = [
     "Draft",
@@ -14,14 +14,20 @@ __all__ = [
     "Op",
     "Part",
     "Record",
+    "Recorded",
     "Replay",
     "Role",
     "Sequence",
+    "Step",
     "Tape",
     "cdiv",
     "converted",
+    "is_traced",
     "least",
+    "lies_within",
     "log2_up",
     "most",
     "plain",
+    "reciprocal",
+    "steps_of",
 ]

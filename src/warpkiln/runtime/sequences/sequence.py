@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import dtypes
-from ...arrays import Array, pointer
+from ...arrays import Array
 from ...arrays.libraries import describe
 from ...driver import Device
 from ..kernel import Kernel
-from ..loaded import LoadedKernel
+from ..loaded import LoadedKernel, Reached
 from .supplies import Supply, own_supply, supply_like
-from .tape import Tape, is_traced, least, most, untraced
+from .tape import Tape, is_traced, lies_within, untraced
 
 _BYTE = np.dtype(np.uint8)
 
@@ -35,8 +35,8 @@ class Record(NamedTuple):
     """A struct argument, of which some fields are traced."""
 
     value: np.void
-    traced: abc.Mapping[str, int]
-    """The bits of each such field."""
+    traced: abc.Mapping[str, Any]
+    """The bits of each such field, or the `Part` that it points to."""
 
 
 class Step(NamedTuple):
@@ -44,8 +44,8 @@ class Step(NamedTuple):
     packed: bytes
     filling: bytes
     """A `Filling`: the registers that hold the launch's shape, and those that go into the packed arguments."""
-    parts: tuple[tuple[int, int, int | None] | None, ...]
-    """For each pointer, its array and the registers of its offset and size."""
+    parts: tuple[list[tuple[int, int, int | None]], ...]
+    """For each pointer in each argument, its array and the registers of its offset and size."""
 
     def arguments(self, arrays: tuple[Any, ...], registers: tuple[int, ...]) -> tuple[Any, ...]:
         """Stand-ins from which a backend that runs kernels from Python learns each pointer's bounds."""
@@ -59,7 +59,7 @@ class Step(NamedTuple):
                 whole._replace(address=start, dtype=byte, shape=shape, strides=None), self.function.device, byte
             )
 
-        return tuple(part and pointer(bounded(*part)) for part in self.parts)
+        return tuple(Reached(bounded(*part) for part in parts) for parts in self.parts)
 
 
 class New(NamedTuple):
@@ -117,32 +117,39 @@ class Draft:
         extents = (*grid, 1, 1)[:3] if isinstance(grid, tuple) else (grid, 1, 1)
         filling = array.array("i", [pdl, *map(register, (*extents, block, 1, 1, dynamic_shared_bytes))])
         packed = bytearray()
+        parts: list[list[tuple[int, int, int | None]]] = []
+
+        def patch(start: int, size: int, value: Any) -> None:
+            base = -1
+            if isinstance(value, Part):
+                if function.entry.run:
+                    bounds = register(value.offset), None if value.size is None else register(value.size)
+                    parts[-1].append((value.array, *bounds))
+                base = value.array - len(self._addresses)
+                value = value.offset + (self._addresses[value.array] if base < 0 else 0)
+            filling.extend([start, size, register(value), max(base, -1)])
+
         for index, (parameter, value) in enumerate(zip(function.parameters, arguments, strict=True)):
             start, size = len(packed), parameter.passed_bytes
+            parts.append([])
             if parameter.pointer and isinstance(value, Part):
-                base = value.array - len(self._addresses)
-                source = value.offset + (self._addresses[value.array] if base < 0 else 0)
-                filling.extend([start, size, register(source), max(base, -1)])
+                patch(start, size, value)
             elif isinstance(value, Record):
                 fields: Any = value.value.dtype.fields
                 for name, bits in value.traced.items():
-                    filling.extend([start + fields[name][1], fields[name][0].itemsize, register(bits), -1])
+                    patch(start + fields[name][1], fields[name][0].itemsize, bits)
                 packed += function.convert(index, value.value, None)
             elif not (parameter.pointer and value is None):
                 packed += function.convert(index, untraced(value), None)
                 if is_traced(value):
                     _require_fit(value, np.iinfo(dtypes.resolve(parameter.dtype).numpy()))
-                    filling.extend([start, size, register(value), -1])
+                    patch(start, size, value)
             packed += bytes(start + (size + 7) // 8 * 8 - len(packed))
-        parts = [
-            (it.array, register(it.offset), None if it.size is None else register(it.size))
-            if isinstance(it, Part) and function.entry.run
-            else None
-            for it in arguments
-        ]
         self._steps.append(Step(function, bytes(packed), filling.tobytes(), tuple(parts)))
 
-    def finish(self, results: abc.Sequence[int], written: abc.Iterable[int], scratch_bytes: int | None) -> Sequence:
+    def finish(
+        self, results: abc.Sequence[int], written: abc.Iterable[int], scratch_bytes: int | None, as_tuple: bool
+    ) -> Sequence:
         backend, ordinal = self._device.backend, self._device.ordinal
         scratch, pool = None, None
         if scratch_bytes is not None:
@@ -153,7 +160,7 @@ class Draft:
             context=array.array("Q", backend.native(ordinal)).tobytes(),
             like=self._like,
             written=sum({1 << number for number in written}),
-            outcome=tuple(results) if len(results) > 1 else results[0],
+            outcome=tuple(results) if as_tuple else results[0],
             backend=backend,
         )
 
@@ -165,5 +172,5 @@ class Draft:
 def _require_fit(number: int, limits: np.iinfo[Any]) -> None:
     """Leaves a guard. A later value that does not fit is then traced again, and refused as any argument is."""
     if limits.bits < 64:
-        fits = most(least(number, int(limits.max)), int(limits.min)) == number
+        fits = lies_within(number, int(limits.min), int(limits.max))
         assert fits

@@ -35,6 +35,7 @@ class Op(IntEnum):
     SHIFT_LEFT = auto()
     SHIFT_RIGHT = auto()
     BIT_LENGTH = auto()
+    RECIPROCAL = auto()
     TO_REAL = auto()
     """From an integer to the bits of a double."""
     TO_FLOAT = auto()
@@ -57,6 +58,7 @@ _FUNCTIONS: dict[Op, Callable[[int, int], int]] = {
     Op.SHIFT_LEFT: operator.lshift,
     Op.SHIFT_RIGHT: operator.rshift,
     Op.BIT_LENGTH: lambda a, _: a.bit_length(),
+    Op.RECIPROCAL: lambda a, _: -(-(1 << 63 + (a - 1).bit_length()) // a) - (1 << 64),
 }
 _NEUTRAL = {Op.ADD: 0, Op.SUBTRACT: 0, Op.MULTIPLY: 1, Op.DIVIDE_DOWN: 1, Op.DIVIDE_UP: 1}
 
@@ -107,12 +109,22 @@ def most(*numbers: int) -> int:
     return functools.reduce(functools.partial(_apply, Op.MOST), numbers)
 
 
+def lies_within(number: int, low: int, high: int) -> bool:
+    """With one guard, where two comparisons would leave two."""
+    return most(least(number, high), low) == number
+
+
 def cdiv(a: int, b: int) -> int:
     return cast(int, _apply(Op.DIVIDE_UP, a, b))
 
 
 def log2_up(n: int) -> int:
     return (n - 1).bit_length()
+
+
+def reciprocal(n: int) -> int:
+    """2^(63 + log2_up(n)) / n, rounded up, as a signed word. A kernel multiplies by it to divide by `n`."""
+    return cast(int, _apply(Op.RECIPROCAL, n, n))
 
 
 def converted(op: Op, number: int) -> int:
@@ -166,6 +178,12 @@ class _Traced:
     __lt__, __gt__ = _comparison(Op.LESS), _comparison(Op.LESS, is_swapped=True)
     __ge__, __le__ = _comparison(Op.LESS, holds=False), _comparison(Op.LESS, is_swapped=True, holds=False)
     __eq__ = _comparison(Op.EQUAL)
+
+    def __neg__(self) -> Any:
+        return _apply(Op.SUBTRACT, 0, self)
+
+    def __abs__(self) -> Any:
+        return _apply(Op.MOST, self, -self)
 
     def bit_length(self) -> Any:
         return _apply(Op.BIT_LENGTH, self, self)

@@ -122,6 +122,36 @@ def segmented(cub, name, size, length):
     )
 
 
+def keyed(cub, name, size, length):
+    """Runs of int32 keys, whose lengths are random and `length` on average."""
+    keys, x = (torch.rand(size, device="cuda") < 1 / length).cumsum(0, dtype=torch.int32), items(size, "float32")
+    unique, lengths = torch.unique_consecutive(keys, return_counts=True)
+    ends, running = lengths.cumsum(0), torch.cat([x[:1].double() * 0, x.cumsum(0, dtype=torch.float64)])
+    found, out, count = torch.empty_like(keys), torch.empty_like(x), torch.zeros(1, dtype=torch.int64, device="cuda")
+    if name == "scan by key":
+        expected = running[1:] - running[ends - lengths].repeat_interleave(lengths)
+        ours, peer = planned(wk.scan, x, keys=keys, out=out), peers.two_phase(cub.scan_by_key, keys, x, out, size)
+        return Work(ours, peer, None, None, lambda: close(out, expected), (out,))
+
+    def is_right():
+        sums = running[ends] - running[ends - lengths]
+        return count == len(ends) and close(found[: len(ends)], unique) and close(out[: len(ends)], sums)
+
+    ours = planned(wk.reduce_by_key, keys, x, out=(found, out, count))
+    peer = peers.two_phase(cub.reduce_by_key, keys, x, found, out, count, size)
+    return Work(ours, peer, None, None, is_right, (found, out, count))
+
+
+def by_key(cub):
+    lengths = 1, 4, 64, 4096
+    print(f"| Against CUB, in runs of about | {' | '.join(map(power, lengths))} |\n|---|{'--:|' * len(lengths)}")
+    for name in "reduce_by_key", "scan by key":
+        for size in 1 << 14, 1 << 20, 1 << 26:
+            times = [measure(keyed(cub, name, size, length), 0.02, frameworks=False) for length in lengths]
+            cells = [f"{theirs / ours:.2f}× ({ours:,.1f} µs)" for ours, theirs in times]
+            print(f"| {name}, {power(size)} | {' | '.join(cells)} |")
+
+
 def measure(work, seconds, frameworks=True):
     """Microseconds for ours, CUB, torch and CuPy."""
     for run in filter(None, (work.ours, work.cub)):
@@ -210,6 +240,7 @@ def main():
     ratios = headline(cub)
     if options.chart:
         draw(ratios, options.chart)
+    by_key(cub)
     sweep(cub)
 
 

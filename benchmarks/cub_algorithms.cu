@@ -37,3 +37,13 @@ PEER(rows_float32, float, cub::DeviceSegmentedReduce::Sum(temporary, bytes, in, 
 PEER(scan_float32, float,
      (cub::detail::scan::dispatch<cub::ForceInclusive::No, true>(temporary, bytes, in, out, cuda::std::plus<>(),
                                                                  cub::NullType(), unsigned(n), stream)))
+
+extern "C" int reduce_by_key(void* temporary, size_t* size, const int* keys, const float* values, int* keys_out, float* sums,
+                             int* count, long long items, cudaStream_t stream) {
+  return cub::DeviceReduce::ReduceByKey(temporary, *size, keys, keys_out, values, sums, count, cuda::std::plus<>(), int(items), stream);
+}
+
+extern "C" int scan_by_key(void* temporary, size_t* size, const int* keys, const float* values, float* sums, long long items,
+                           cudaStream_t stream) {
+  return cub::DeviceScan::InclusiveSumByKey(temporary, *size, keys, values, sums, int(items), cuda::std::equal_to<>(), stream);
+}

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 import warpkiln as wk
@@ -53,7 +54,7 @@ def near(exact):
 
 def work_of(name, x, scalar=0.5, k=50):
     """Along the last axis, for the algorithms that have one."""
-    rows, flat = {"axis": -1} if x.ndim > 1 else {}, x.view(-1)
+    rows, flat = {"axis": -1} if x.ndim > 1 else {}, x.reshape(-1)
     t = scalar if x.is_floating_point() else int(6 * scalar)
     match name:
         case "reduce":
@@ -175,6 +176,81 @@ def argsorts():
         print(f"| {name}, 2^{power} | {ours:,.1f} | {theirs:,.1f} | {theirs / ours:.2f}× |")
 
 
+def views():
+    """On 2^26 floats, unless the name says otherwise."""
+    x = items((8192, 8192), torch.float32)
+    middle, column, ids = x.view(2048, 8, 4096), x[:, :1].clone(), items((1 << 24,), torch.int64)
+    padded = items((256, 128_512), torch.float32)
+    logits, odd, rows = padded[:, :128_256], padded[:, :50_257], torch.randperm(8192, device="cuda")
+    edges, values = x[:, :4096].sort().values, x[:, :1024].contiguous()
+
+    def summed(algorithm, theirs, it, axis):
+        exact = lambda: theirs(it.double(), axis)  # noqa: E731
+        return Work(algorithm, (it,), {"axis": axis}, lambda: theirs(it, axis), near(exact))
+
+    def counted(length):
+        own = ids % length
+        return Work(wk.bincount, (own, length), {}, lambda: torch.bincount(own, minlength=length))
+
+    works = {
+        "sum over axis 0 of 8192²": summed(wk.reduce, torch.sum, x, 0),
+        "sum over the middle of 2048 × 8 × 4096": summed(wk.reduce, torch.sum, middle, 1),
+        "sum over axis 0 of 2^24 × 4": summed(wk.reduce, torch.sum, x.view(-1, 4), 0),
+        "argmax over axis 0 of 8192²": Work(wk.argmax, (x,), {"axis": 0}, lambda: x.argmax(0)),
+        "scan over axis 0 of 8192²": summed(wk.scan, torch.cumsum, x, 0),
+        "scan over the middle of 2048 × 8 × 4096": summed(wk.scan, torch.cumsum, middle, 1),
+        "scan over axis 0 of 2^18 × 256": summed(wk.scan, torch.cumsum, x.view(-1, 256), 0),
+        "sort over axis 0 of 8192²": Work(wk.sort, (x,), {"axis": 0}, lambda: x.sort(0).values),
+        "product with a broadcast column": Work(wk.transform, (np.multiply, x, column), {}, lambda: x * column),
+        "sum of 8192² and its transpose": Work(wk.transform, (np.add, x, x.T), {}, lambda: x + x.T),
+        "bincount of 2^24 ids into 256": counted(256),
+        "bincount of 2^24 ids into 50,257": counted(50_257),
+        "bincount of 2^24 ids into 128,256": counted(128_256),
+        "top 50 of a sliced 256 × 128,256": work_of("topk", logits),
+        "row sums of that slice": work_of("reduce", logits),
+        "row scans of that slice": work_of("scan", logits),
+        "product of a sliced 256 × 50,257": work_of("transform", odd),
+        "argmax of that slice": work_of("argmax", odd),
+        "take of 8192 rows": Work(wk.take, (x, rows[:, None]), {"axis": 0}, lambda: x[rows]),
+        "searchsorted in 8192 rows": Work(
+            wk.searchsorted, (edges, values), {}, lambda: torch.searchsorted(edges, values)
+        ),
+    }
+    with concurrent.futures.ThreadPoolExecutor(12) as pool:
+        list(pool.map(Work.ours, works.values()))
+    print("\n| Axes and strides | warpkiln µs | torch µs | Speed against torch |\n|---|--:|--:|--:|")
+    for name, work in works.items():
+        ours, theirs = medians([as_written(verified(work))], [work.theirs])
+        print(f"| {name} | {ours:,.1f} | {theirs:,.1f} | {theirs / ours:.2f}× |")
+
+
+def functions():
+    """The host's time for a call on 1,000 floats. Each function is a new lambda, with a new value of t."""
+    x, turn = items((1000,), torch.float32), itertools.count(1)
+    pairs = {
+        "a * t": (lambda t: wk.transform(lambda a: a * t, x), "a * t"),
+        "np.exp(a / t)": (lambda t: wk.transform(lambda a: np.exp(a / t), x), "expf(a / t)"),
+        "np.where(a > t, a, 0)": (lambda t: wk.transform(lambda a: np.where(a > t, a, 0), x), "a > t ? a : 0"),
+        "a / (1 + np.exp(-a * t))": (
+            lambda t: wk.transform(lambda a: a / (1 + np.exp(-a * t)), x),
+            "a / (1 + expf(-a * t))",
+        ),
+    }
+    print("\n| Function | Function µs | Expression µs | Difference µs |\n|---|--:|--:|--:|")
+    for name, (function, expression) in pairs.items():
+        calls = function, lambda t, expression=expression: wk.transform(expression, x, params={"t": t})
+        torch.testing.assert_close(*(call(0.5) for call in calls))
+        times = [], []
+        for _, (call, samples) in itertools.product(range(41), list(zip(calls, times, strict=True))):
+            start = time.perf_counter()
+            for _ in range(200):
+                call(1 / next(turn))
+            samples.append((time.perf_counter() - start) / 200 * 1e6)
+            torch.cuda.synchronize()
+        ours, plain = map(statistics.median, times)
+        print(f"| `{name}` | {ours:.2f} | {plain:.2f} | {ours - plain:.2f} |")
+
+
 def drawn_cases(seed, count=200):
     """A third each: a decode step's rows, other rows, and flat arrays of 2^10 to 2^28 items."""
     draw = random.Random(seed)
@@ -216,6 +292,8 @@ def main():
     parts = {
         "sizes": changing_sizes,
         "sorts": argsorts,
+        "views": views,
+        "functions": functions,
         "drawn": lambda: at_random(options.seed),
         "plans": against_plans,
     }

@@ -1,5 +1,6 @@
 """Each script checks its own results on a GPU. Without one, its kernel runs in the simulator or is compiled."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -53,3 +54,27 @@ def test_the_hopper_example_compiles_to_tma_and_cluster_instructions():
     kernel = wk.Module.from_file(EXAMPLES / "column_sums.cu", max_spills=0).kernel("column_sums", 32, 128, 4)
     assert kernel.compile("sm_90a").image
     assert all(word in kernel.compile("compute_90a").image for word in (b"cp.async.bulk.tensor", b"barrier.cluster"))
+
+
+def test_top_p_sampling_follows_its_inputs_in_a_graph():
+    example, random = runpy.run_path(EXAMPLES / "top_p.py"), np.random.default_rng(0)
+    inputs = np.zeros((5, 310), "float16")[:, :300], *np.ones((3, 5, 1), "float32")
+    with wk.simulate("sm_90a"):
+        with wk.capture() as graph:
+            tokens = example["sample"](*inputs)
+        for _ in range(3):
+            inputs[0][:] = random.normal(0, 2, (5, 300))
+            inputs[1][:], inputs[2][:], inputs[3][:] = random.uniform([[[0.5]], [[0.5]], [[0]]], 1, (3, 5, 1))
+            graph.replay()
+            example["check"](tokens, *inputs)
+    with pytest.raises(AssertionError):
+        example["check"]((tokens + 1) % 300, *inputs)
+
+
+def test_the_mixture_of_experts_agrees_with_numpy():
+    random = np.random.default_rng(0)
+    x, scores, scales = (random.standard_normal(shape, "float32") for shape in ((30, 24), (30, 7), (7, 24)))
+    with wk.simulate("sm_90a"):
+        y = runpy.run_path(EXAMPLES / "moe.py")["layer"](x, scores, scales, np.arange(60), 2)
+    gates = np.exp(scores) * (scores >= np.sort(scores)[:, -2:-1])
+    np.testing.assert_allclose(y, x * (gates / gates.sum(1, keepdims=True) @ scales), rtol=1e-4, atol=1e-6)

@@ -136,11 +136,19 @@ def test_typed_parameters_follow_numpy(expression, a, t):
 
 
 HUGE = np.uint64([1 << 61])
+MIXED = np.array([(1, -1, [2, 3]), (0, 5, [4, 5])], [("u", "u4"), ("i", "i4"), ("big", "u8", 2)])
 REFUSED = {
     "compares uint64 with a signed input": lambda: wk.transform("a < b", HUGE, HUGE.view("i8") + 1),
     r"is uint64, and no type of C\+\+ holds both": lambda: wk.select(X, "a < t", params={"t": np.uint64(1 << 63)}),
     r"is int8, and no type of C\+\+ holds both": lambda: wk.select(HUGE, "a > t", params={"t": np.int8(-1)}),
     "which is uint32, with a negative number": lambda: wk.select(X.view("u4"), "a > -1"),
+    "a.u, which is uint32, with a.i, a signed": lambda: wk.select(MIXED, "a.u > a.i"),
+    "a.u, which is uint32, with b.i, a signed": lambda: wk.sort(MIXED, less="min(2 * a.u, b.i) < 3"),
+    "a.u, which is uint32, with a negative": lambda: wk.select(MIXED, "a.i > 0 && (a.u + 1) > -1"),
+    "t, which is uint32, with a.i": lambda: wk.select(MIXED, "a.i > t", params={"t": np.uint32(0)}),
+    r"a.big\[1\], which is uint64, with t": lambda: wk.select(MIXED, "a.big[1] > t", params={"t": -1}),
+    "t, which is uint32, with s": lambda: wk.select(X * 0.5, "s < t", params={"s": np.int8(-1), "t": np.uint32(1)}),
+    "no integer of 64 bits can hold; pass it as a float": lambda: wk.select(X * 0.5, "a < t", params={"t": 1 << 70}),
     "1000, which the result's int8 cannot hold": lambda: wk.transform("a + t", np.int8([1]), params={"t": 1000}),
     "which the result's int32 cannot hold": lambda: wk.reduce(X, transform="a * t", params={"t": 1 << 40}),
 }
@@ -150,6 +158,14 @@ REFUSED = {
 def test_what_cpp_would_wrap_round_is_refused(message):
     with wk.simulate("sm_90a"), pytest.raises(wk.ArgumentError, match=message):
         REFUSED[message]()
+
+
+def test_fields_of_mixed_signs_compare_where_nothing_wraps_round():
+    source = "(long long)a.u > a.i && a.u > a.i * 1.0 && a.u > t && a.big[0] > t && a.u - 1 < 5 && a.i > -2"
+    with wk.simulate("sm_90a"):
+        assert wk.transform(source, MIXED, params={"t": 0}).tolist() == [True, False]
+        with pytest.raises(wk.ArgumentError, match="would wrap round"):
+            wk.transform(source, MIXED, params={"t": -1})
 
 
 def test_a_parameter_that_fitted_once_is_checked_again():

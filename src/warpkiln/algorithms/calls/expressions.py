@@ -31,14 +31,10 @@ class Expression:
         values = {**items, **{name: it.value.dtype for name, it in parameters.fields.items()}}
         self._text = Text(source, label, values, [it for name, dtype in values.items() for it in _flags(name, dtype)])
         self._text.check()
-        for name, dtype in values.items():
-            if dtype.kind == "u" and dtype.itemsize >= 4 and self._text.compares_with_a_negative(name):
-                raise ArgumentError(
-                    f"{label} compares {name}, which is {dtype}, with a negative number, which C++ would wrap round; "
-                    f"if that is meant, cast the number, or else give a Python function instead of {source!r}"
-                )
         self._inputs = self._input_types(None)
         self._result: Type | None = None
+        if not call.is_for_old_bundle:
+            self._check_signs(values)
 
     def result_type(self, wanted: Type | None = None) -> Type:
         """NumPy's, unless one is `wanted`, which then widens the inputs too."""
@@ -63,6 +59,28 @@ class Expression:
     def member(self, name: str, result: Type, inputs: Mapping[str, Type]) -> str:
         read = {it: field.value.dtype for it, field in self._parameters.fields.items() if field.array}
         return self._unit.users_method(name, self._unit.type(result), inputs, self._source, self._label, read)
+
+    def _check_signs(self, values: Mapping[str, Type]) -> None:
+        """Promotion does not reach literals or a struct's fields, and does not weigh one parameter against another."""
+        given, computed = _numbers(values), _numbers({**values, **self._inputs})
+
+        def may_be_negative(term: str) -> bool:
+            if term in self._parameters.fields:
+                return self._parameters.may_be_negative(term)
+            return given[term].kind == "i" if term in given else term.startswith("-")
+
+        for left, right in self._text.comparisons():
+            for terms in (left, right, left + right):
+                found = [computed[it] if it in computed else _type_of_literal(it) for it in terms]
+                if any(it.kind not in "biu" for it in found):
+                    continue
+                unsigned, dtype = max(zip(terms, found, strict=True), key=lambda it: (it[1].itemsize, it[1].kind))
+                if dtype.kind == "u" and dtype.itemsize >= 4 and (signed := next(filter(may_be_negative, terms), "")):
+                    other = f"{signed}, a signed number" if signed in given else "a negative number"
+                    raise ArgumentError(
+                        f"{self._label} compares {unsigned}, which is {dtype}, with {other}, which C++ would wrap "
+                        f"round; cast one of them, or give a Python function instead of {self._source!r}"
+                    )
 
     def _input_types(self, wanted: Type | None) -> dict[str, Type]:
         """Those in which NumPy would compute."""
@@ -119,6 +137,17 @@ class Expression:
                 f"{self._label} gives a {result.type}, which no array holds; give a number, or dtype= for a struct"
             )
         return types.item_type(result.dtype, self._label)
+
+
+def _numbers(values: Mapping[str, Type]) -> dict[str, Type]:
+    return {path: it for name, dtype in values.items() for path, _, it in types.scalars(dtype, name)}
+
+
+def _type_of_literal(term: str) -> Type:
+    """A name that is not known passes for a float, which wraps nothing round."""
+    if not term.lstrip("-").isdigit():
+        return types.FLOAT64
+    return np.dtype(np.int32) if abs(int(term)) < 1 << 31 else types.INT64
 
 
 def _flags(name: str, dtype: Type) -> list[str]:

@@ -32,7 +32,7 @@ def checked(params: Params, inputs: Sequence[str]) -> dict[str, Any]:
 
 class Parameters:
     def __init__(self, call: Call, values: Mapping[str, Any], items: Sequence[Type], texts: Sequence[Text]) -> None:
-        self._call, self._texts = call, texts
+        self._call, self._values, self._texts = call, values, texts
         self._numbers = [it for it in items if not it.names]
         self.typed: dict[str, Type] = {}
         """NumPy's scalars and arrays of one item. Unlike Python's numbers, they have a say in the result's type."""
@@ -46,14 +46,21 @@ class Parameters:
             if not text.only_compares(name) and not holds(result, value):
                 raise ArgumentError(
                     f"params[{name!r}] is {value}, which the result's {result} cannot hold; "
-                    f"pass numpy.int64({value}) or give dtype= to compute in a wider type"
+                    f"pass numpy.{self.fields[name].value.dtype}({value}) to compute in a wider type"
                 )
+
+    def may_be_negative(self, name: str) -> bool:
+        if array := self.fields[name].array:
+            return array.dtype.kind == "i"
+        return self.fields[name].value.dtype.kind == "i" and bool(slot_of(self._values[name]) < 0)
 
     def _field(self, name: str, argument: Any, items: Sequence[Type]) -> Scalar:
         what, value = f"params[{name!r}]", number_in(argument)
         if array := self._call.device_scalar(argument, what):
             self.typed[name], dtype = array.dtype, self._promoted(name, array.dtype, None)
             return Scalar(np.zeros((), types.wide(dtype)), array=array)
+        if isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
+            raise ArgumentError(f"{what} is {value}, which no integer of 64 bits can hold; pass it as a float")
         if isinstance(value, np.generic):
             self.typed[name] = dtype = types.item_type(value.dtype, what)
             dtype = self._promoted(name, dtype, slot_of(argument))

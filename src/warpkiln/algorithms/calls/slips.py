@@ -21,6 +21,7 @@ _BITWISE, _LOGICAL = {"&", "|", "^"}, {"&&", "||", "and", "or"}
 _SEPARATORS = {"?", ":", ",", ";", "="}
 _TESTS = {"isnan", "isinf", "isfinite", "signbit", "bool"}
 _TYPE_NAME = re.compile(r"char|short|int|long|signed|unsigned|float|double|size_t|u?int\d+_t")
+_TERM = re.compile(r"[A-Za-z](?:[\w.]|\[\d+\])*|\d+")
 _CONSTANT = re.compile(r"T|true|false|[A-Z]+_[A-Z0-9_]+|INFINITY|NAN")
 
 
@@ -58,10 +59,11 @@ class Text:
         sides = [{padded[at - 1], padded[at + 1]} for at, it in enumerate(padded) if it == name]
         return all(it & _COMPARISONS and it <= _COMPARISONS | ends for it in sides)
 
-    def compares_with_a_negative(self, name: str) -> bool:
-        relation = "|".join(_COMPARISONS)
-        either = rf" {name} ({relation}) - \d+ | - \d+ ({relation}) {name} | (min|max) \( {name} , - \d+ \)"
-        return bool(re.search(either, f"( {' '.join(self.tokens)} )"))
+    def comparisons(self) -> Iterator[tuple[list[str], list[str]]]:
+        """The terms of both sides, such as a.x or -1, wherever plain arithmetic is compared, also by min and max."""
+        for left, right in _compared(list(self._grouped(iter(self._without_templates()), ""))):
+            if (first := _terms(left)) and (second := _terms(right)):
+                yield first, second
 
     def check(self) -> None:
         for before, token in itertools.pairwise(self._with_comments):
@@ -189,6 +191,28 @@ def _split(parts: Sequence[Part], separators: Collection[str]) -> list[list[Part
         else:
             pieces[-1].append(part)
     return pieces
+
+
+def _compared(parts: list[Part]) -> Iterator[tuple[list[Part], list[Part]]]:
+    for clause in _split(parts, _SEPARATORS | _LOGICAL | _BITWISE):
+        yield from itertools.pairwise(_split(clause, _COMPARISONS))
+    for before, part in itertools.pairwise(["", *parts]):
+        if isinstance(part, Group):
+            yield from itertools.pairwise(_split(part.inside, {","}) if before in ("min", "max") else [])
+            yield from _compared(part.inside)
+
+
+def _terms(parts: list[Part]) -> list[str]:
+    """There are none unless it is only arithmetic on names and decimal integers, since a cast or a call may mend it."""
+    text = _spelt(parts)
+    if re.fullmatch(r"-[1-9]\d*", text.strip("()")):
+        return [text.strip("()")]
+    terms = re.findall(_TERM, text)
+    return terms if re.fullmatch(r"[-+(]*_\)*([-+*/%][-+(]*_\)*)*", re.sub(_TERM, "_", text)) else []
+
+
+def _spelt(parts: list[Part]) -> str:
+    return "".join(it if isinstance(it, str) else it.bracket + _spelt(it.inside) + _CLOSING[it.bracket] for it in parts)
 
 
 def _first_operand(parts: list[Part]) -> list[Part]:

@@ -352,6 +352,26 @@ def test_what_cannot_be_traced_is_refused_with_what_to_write(message, call):
         call()
 
 
+def test_nan_to_num_cleans_bfloat16_as_torch_does():
+    import torch
+
+    x = torch.tensor([1.5, math.nan, math.inf, -math.inf], dtype=torch.bfloat16)
+    with wk.simulate("sm_90a"):
+        assert torch.equal(wk.transform(lambda a: np.nan_to_num(a), x), x.nan_to_num())
+
+
+def test_torchs_spelling_is_refused_with_numpys():
+    import torch
+
+    x, scale = torch.ones(2), torch.tensor(2.0)
+    with wk.simulate("sm_90a"):
+        assert wk.transform(lambda a: (scale * a + (scale - a)) * (scale > a) / (scale / a), x).tolist() == [1.5, 1.5]
+        with pytest.raises(wk.ArgumentError, match=r"torch's exp cannot take an item.*np\.exp"):
+            wk.transform(lambda a: torch.exp(a), x)
+        with pytest.raises(AttributeError, match=r"write a\.astype"):
+            wk.transform(lambda a: a.float(), x)
+
+
 def test_a_functions_own_error_reaches_the_caller():
     with wk.simulate("sm_90a"), pytest.raises(KeyError, match="missing"):
         wk.transform(lambda a: a * {}["missing"], X)

@@ -100,9 +100,9 @@ class Item(native.Item):
         return (self[name] for name in self.dtype.names)
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(
-            f"an item has no attribute {name!r}; write np.{name}(a) for a function, and a[{name!r}] for a field"
-        )
+        is_function = isinstance(vars(np).get(name), np.ufunc)
+        advice = f"np.{name}(a) for a function" if is_function else "a.astype(np.float32) for a conversion"
+        raise AttributeError(f"an item has no attribute {name!r}; write {advice}, and a[{name!r}] for a field")
 
     def __repr__(self) -> str:
         return "<an item>"
@@ -131,6 +131,15 @@ class Item(native.Item):
         if ufunc.nout == 1:
             return self.step(ufunc, dtype, *inputs)
         return tuple(self.step(ufunc, number, *inputs) for number in range(ufunc.nout))
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *rest: Any, **keywords: Any) -> Any:
+        if function.__qualname__.startswith("Tensor"):
+            return NotImplemented  # Then `tensor * a` comes to the item's own operator.
+        raise ArgumentError(
+            f"torch's {function.__name__} cannot take an item, also where the inputs are tensors; "
+            "use NumPy's functions, such as np.exp(a) and np.where(a > 0, a, 0)"
+        )
 
     def __array_function__(
         self, function: Any, kinds: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
@@ -178,9 +187,11 @@ def _full_like(item: Item, a: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 
 def _nan_to_num(item: Item, x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    if x.dtype.type not in (np.float16, np.float32, np.float64):
+    if types.kind(x.dtype) != "f":
         return x.copy()
-    limits = np.finfo(x.dtype)
+    import ml_dtypes  # Unlike NumPy's, its finfo knows bfloat16, whose NaNs np.nan_to_num leaves in.
+
+    limits = ml_dtypes.finfo(x.dtype)  # type: ignore[no-untyped-call]
     high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
     cases = x != x, x == math.inf, x == -math.inf
     return _select(item, cases, [_full_like(item, x, it) for it in (nan, high, low)], x)

@@ -177,6 +177,15 @@ def test_a_server_with_new_sizes_and_scalars_runs_little_python(place, traces):
     assert len(traces) <= 3
 
 
+@pytest.mark.parametrize("kind", [int, np.uint64])
+def test_a_constant_past_int64_is_laid_out_once(kind, traces):
+    x, factors = np.uint64([1, 3]), [kind(0x9E3779B97F4A7C15), kind(0xBF58476D1CE4E5B9)]
+    with wk.simulate("sm_90a"):
+        for factor in factors * 3:
+            assert_same(wk.transform(lambda a, factor=factor: a * factor, x), x * factor)
+    assert len(traces) == len(factors)
+
+
 @everywhere
 def test_a_plan_covers_every_smaller_k(place, caplog):
     host = data(0, (2, 9000), "uint8")

@@ -60,6 +60,16 @@ static inline bool read_number(PyObject *value, int64_t *word) {
   return !overflow;
 }
 
+/* For an integer past int64, as the constants of hashes are. */
+RARE static bool read_unsigned(PyObject *value, int64_t *word) {
+  PyObject *integer = PyNumber_Index(value);
+  if (integer) *word = (int64_t)PyLong_AsUnsignedLongLong(integer);
+  Py_XDECREF(integer);
+  bool fits = !PyErr_Occurred();
+  PyErr_Clear();
+  return fits;
+}
+
 /* False unless it is None, a bool, a number or a text. */
 static inline bool spell_constant(Key *key, PyObject *value) {
   int64_t word;
@@ -68,6 +78,10 @@ static inline bool spell_constant(Key *key, PyObject *value) {
   } else if (PyUnicode_CheckExact(value)) {
     spell_text(key, value);
   } else if (read_number(value, &word)) {
+    spell(key, (intptr_t)Py_TYPE(value));
+    spell(key, word);
+  } else if ((PyLong_CheckExact(value) || is_numpys(value, "uint")) && read_unsigned(value, &word)) {
+    spell_tag(key, 'u', 0);
     spell(key, (intptr_t)Py_TYPE(value));
     spell(key, word);
   } else if (is_numpys(value, "bool")) {

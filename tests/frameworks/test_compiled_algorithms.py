@@ -144,6 +144,16 @@ def test_a_function_that_dynamo_gives_up_on_still_runs(draw, torch):
     assert torch.equal(step(x), x.clamp(min=3).cummax(0).values)
 
 
+def test_a_function_can_use_a_tensors_shape_and_type_and_work_out_a_scalar(draw, torch):
+    def step(x, scale):
+        return wk.transform(lambda a: (a / x.shape[0] + (2 * scale[0]) * a).astype(x.dtype), x)
+
+    compiled = torch.compile(step, backend="aot_eager", fullgraph=True, dynamic=True)
+    for length in (5, 9):
+        x, scale = draw(length), draw(2)
+        assert torch.equal(compiled(x, scale), step(x, scale))
+
+
 def test_a_wrong_call_names_its_cause(draw, torch):
     with pytest.raises(Exception, match="k must be an integer from 0 to 9"):
         torch.compile(lambda x: wk.topk(x, 10), backend="eager", fullgraph=True)(draw(9))

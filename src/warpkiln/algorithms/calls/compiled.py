@@ -25,7 +25,7 @@ from ...runtime.sequences.replay import warn_of_gradient
 from . import closures, types
 from .call import Call
 from .catalog import ALGORITHMS, Listed
-from .operands import Outline
+from .operands import Operand, Outline
 from .types import OfOut
 
 _SCHEMA = "(str recipe, Tensor[] tensors, SymInt[] integers, Scalar[] reals) -> Tensor[]"
@@ -146,7 +146,11 @@ def _put_together(tree: Sequence[Any], leaf: Callable[[str, int], Any]) -> Any:
     if tag == "dict":
         return {name: _put_together(item, leaf) for name, item in content}
     if tag == "function":
-        return closures.rebuilt(content[0], _put_together(content[1], leaf), _put_together(content[2], leaf))
+        variables, defaults = (
+            _put_together(it, lambda kind, index: leaf("captured" if kind == "tensor" else kind, index))
+            for it in content[1:]
+        )
+        return closures.rebuilt(content[0], variables, defaults)
     if tag == "object":
         return SimpleNamespace(**_put_together(content, leaf))
     if tag == "import":
@@ -177,7 +181,7 @@ _parsed = functools.lru_cache(maxsize=1024)(json.loads)
 
 
 def _run(algorithm: Listed, recipe: str, tensors: list[Any], integers: list[int], reals: list[float]) -> list[Any]:
-    lists: Lists = {"tensor": tensors, "integer": integers, "real": reals}
+    lists: Lists = {"tensor": tensors, "captured": tensors, "integer": integers, "real": reals}
     arguments, keywords = _call_of(recipe, lambda _, tag, index: lists[tag][index])
     if (out := keywords.get("out")) is not None:  # The operator writes no argument. The graph copies to them.
         fresh = [it if it is None else it.new_empty(it.shape) for it in (out if isinstance(out, tuple) else [out])]
@@ -195,15 +199,14 @@ def _fake(algorithm: Listed, recipe: str, tensors: list[Any], integers: list[Any
     extents = [extent for tensor in tensors for extent in tensor.shape]
     numbers = [_hint(it, _UNKNOWN_NUMBER) for it in integers]
     tape = Tape([*numbers, *(_hint(it, _UNKNOWN_EXTENT) for it in extents)])
-    slots, outlines = iter(tape.slots[len(integers) :]), []
-    for tensor in tensors:
-        shape = tuple(_hint(it, _UNKNOWN_EXTENT) for it in tensor.shape)
-        it = Description(0, api.active().memory, 0, dtypes.resolve(tensor.dtype), shape, None, False, None)
-        outlines.append(Given(Outline(it, tensor.dtype), 0, shape=tuple(next(slots) for _ in shape)))
+    slots = iter(tape.slots[len(integers) :])
+    outlines = [Given(_outline(it), 0, shape=tuple(next(slots) for _ in it.shape)) for it in tensors]
 
     def leaf(parameter: int | str, tag: str, index: int) -> Any:
         if tag == "tensor":
             return outlines[index]
+        if tag == "captured":  # The function may ask for its shape, or work out another tensor from it.
+            return tensors[index].new_empty(_hinted_shape(tensors[index]))
         if tag == "real":
             return float(_hint(reals[index], _UNKNOWN_NUMBER))
         if algorithm.role_of(parameter) == Role.NUMBERS:  # It may decide a shape.
@@ -214,12 +217,28 @@ def _fake(algorithm: Listed, recipe: str, tensors: list[Any], integers: list[Any
 
     device = next((it.device for it in tensors if it.device.type != "cpu"), tensors[0].device)
     target = (Device(device.index) if device.type == "cuda" else Device.current()).target
-    call = algorithm.lay_out(Call(target), *_call_of(recipe, leaf))
+    call = algorithm.lay_out(_FakeCall(target), *_call_of(recipe, leaf))
     results = call.results
     shapes = [[tape.evaluate(it, [*integers, *extents]) for it in result.shape] for result in results]
     names = [result.dtype.name for result in results]
     made = [torch.empty(it, dtype=getattr(torch, name), device=device) for it, name in zip(shapes, names, strict=True)]
     return _padded(made) if call.gives_tuple else made
+
+
+class _FakeCall(Call):
+    def device_scalar(self, argument: Any, name: str, advice: str = "") -> Operand | None:
+        """A fake tensor has no memory to describe."""
+        is_fake = isinstance(argument, torch.Tensor)
+        return super().device_scalar(_outline(argument) if is_fake else argument, name, advice)
+
+
+def _outline(tensor: Any) -> Outline:
+    dtype, shape = dtypes.resolve(tensor.dtype), _hinted_shape(tensor)
+    return Outline(Description(0, api.active().memory, 0, dtype, shape, None, False, None), tensor.dtype)
+
+
+def _hinted_shape(tensor: Any) -> tuple[int, ...]:
+    return tuple(_hint(it, _UNKNOWN_EXTENT) for it in tensor.shape)
 
 
 def _hint(number: Any, guess: int) -> Any:

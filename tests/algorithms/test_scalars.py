@@ -50,6 +50,16 @@ def test_bounds_on_the_device_give_numpys_edges(place, dtype):
         assert not wk.histogram(x, 30, (wk.reduce(x, "max"), wk.reduce(x, "min"))).numpy().any()
 
 
+@everywhere
+def test_large_integer_bounds_on_the_device_are_exact(place):
+    host = (1 << 60) + np.arange(5000)
+    low, high = host[100], host[4100]
+    with on(place):
+        x, first, last = map(wk.asarray, (host, np.array([low]), np.array([high])))
+        for bounds in (first, last), (int(low), last):
+            assert_same(wk.histogram(x, 4, bounds), np.histogram(host, 4, (low, high))[0])
+
+
 X = np.float32([1, 2])
 REFUSED = {
     r"init must be one value, got the shape \(2,\)": lambda: wk.reduce(X, init=X),

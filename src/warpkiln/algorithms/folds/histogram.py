@@ -51,17 +51,25 @@ def histogram(
         fields = {
             name: scalar(call, it, spaced, "range") for name, it in zip(("wk_low", "wk_high"), range, strict=True)
         }
-        described = unit.record("Given", fields | {"wk_count": Scalar(np.array(bins, np.int32))}, [])
-        kind = f"wk::DeviceBounds<Given, {numbers_of}>"
+        fields["wk_count"], kind = Scalar(np.array(bins, np.int32)), f"wk::DeviceBounds<Given, {numbers_of}>"
+        if _is_wide_integer(items.dtype):
+            host = _exact_bounds(items.dtype, bounds)
+            for name, array, value in zip(("wk_first", "wk_last"), arrays, host, strict=True):
+                is_exact = array is not None and array.dtype == items.dtype
+                fields[name] = Scalar(np.array(value, items.dtype), array=array if is_exact else None)
+            kind = f"wk::LargeDeviceBounds<{item}, {kind}>"
+        described = unit.record("Given", fields, [])
     else:
         low, high = _bounds(tuple(bounds))
         described, kind = (
             _bins(int(bins), spaced.type(low), spaced.type(high), items.dtype, wide, edge),
             f"wk::Bins<{numbers_of}>",
         )
-        if not call.is_for_old_bundle and (exact := _large_bounds(items.dtype, bounds)) is not None:
+        # Past this, doubles cannot tell integers apart.
+        is_large = any(isinstance(it, numbers.Integral) and abs(int(it)) >= 1 << 53 for it in bounds)
+        if is_large and _is_wide_integer(items.dtype) and not call.is_for_old_bundle:
             both = np.array(
-                (described, *exact),
+                (described, *_exact_bounds(items.dtype, bounds)),
                 np.dtype([("bins", described.dtype), ("first", items.dtype), ("last", items.dtype)]),
             )
             described, kind = both[()], f"wk::LargeBounds<{item}, {kind}>"
@@ -106,11 +114,13 @@ def _bounds(bounds: Any) -> tuple[float, float]:
     return (low - 0.5, high + 0.5) if low == high else (low, high)
 
 
-def _large_bounds(item: Type, bounds: list[Any]) -> tuple[int, int] | None:
-    """The first and last item that count, if integer bounds lie where doubles cannot tell integers apart."""
+def _is_wide_integer(item: Type) -> bool:
+    return item.kind in "iu" and item.itemsize == 8
+
+
+def _exact_bounds(item: Type, bounds: list[Any]) -> tuple[int, int]:
+    """The first and last item that count, as far as integers on the host say."""
     exact = [int(it) if isinstance(it, numbers.Integral) else None for it in bounds]
-    if item.kind not in "iu" or item.itemsize < 8 or all(abs(it or 0) < 1 << 53 for it in exact):
-        return None
     low, high = int(np.iinfo(item).min), int(np.iinfo(item).max)
     first, last = low if exact[0] is None else max(exact[0], low), high if exact[1] is None else min(exact[1], high)
     return (first, last) if first <= last else (1, 0)

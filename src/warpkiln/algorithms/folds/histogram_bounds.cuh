@@ -1,4 +1,4 @@
-// Two kinds of a histogram's bounds that plain `Bins` cannot hold.
+// The kinds of a histogram's bounds that plain `Bins` cannot hold.
 #pragma once
 #include "histogram.cuh"
 
@@ -9,7 +9,7 @@ template <class T, class Plain> struct LargeBounds : Plain {
   T first, last;
 
   WK_DEVICE const LargeBounds& resolved() const { return *this; }
-  WK_DEVICE bool are_dyadic() const { return false; }
+  WK_DEVICE bool are_dyadic() const { return this->high < 0x1p53 && Plain::are_dyadic(); }
   WK_DEVICE unsigned exact(T item) const { return first <= item && item <= last ? Plain::exact(item) : this->count; }
 };
 
@@ -28,6 +28,13 @@ template <class Given, class Wide, class Edge, class Range> struct DeviceBounds 
     const double error = 2 * reach * (EPSILON + (sizeof(Range) == 4 ? 0x1p-23 : 0)) + count * 0x1p-23;
     const bool is_usable = count <= 1 << 21 && TINY < 1 / step && TINY < step && double(high) - low < 1 / TINY;
     return {low, high, step, fmin(1 / step, 1e308), Wide(low), Wide(1 / step), is_usable ? float(0.5 - error - 0x1p-22) : 0, count};
+  }
+};
+
+// Integers on the device may be past 2^53 too. `Given` also has them as they are, in wk_first and wk_last.
+template <class T, class Rounded> struct LargeDeviceBounds : Rounded {
+  WK_DEVICE auto resolved() const {
+    return LargeBounds<T, decltype(Rounded::resolved())>{Rounded::resolved(), this->wk_first, this->wk_last};
   }
 };
 

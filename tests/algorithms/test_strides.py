@@ -238,6 +238,16 @@ def test_writing_some_fields_keeps_the_others(layout):
         assert rows.tolist() == [(2, 30, 8), (3, 20, 7)]
 
 
+def test_fields_of_rows_that_were_made_from_bytes_keep_the_others_also_in_a_plan():
+    rows = np.int32([2, 0, 30, 7, 1, 0, 20, 8]).view("i8,i4,i4")
+    some = rows[["f0", "f1"]]  # As a C struct, it has padding where the last field is.
+    with wk.simulate("sm_90a"):
+        wk.sort(some, less="a.f0 < b.f0", out=some)
+        assert rows.tolist() == [(1, 20, 7), (2, 30, 8)]
+        wk.sort.plan(some, less="a.f0 > b.f0", out=some)(some, out=some)
+        assert rows.tolist() == [(2, 30, 7), (1, 20, 8)]
+
+
 X = np.zeros((6, 6), "int32")
 REFUSED = {
     "axis must be an integer from -2 to 1, got 2": lambda: wk.reduce(X, axis=2),

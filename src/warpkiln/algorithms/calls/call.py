@@ -262,8 +262,9 @@ class Call:
                 )
         operand = Operand(name, dtype, shape, given, address, it.readonly, strides)
         if dtype.names and types.field_runs(dtype) != [(0, dtype.itemsize)]:
+            # NumPy keeps only the first base of a view of views, which may be plain bytes.
             whole = getattr(getattr(array, "base", None), "dtype", dtype)
-            operand.has_other_fields = types.is_packed(dtype) or bool(whole.names and whole != dtype)
+            operand.has_other_fields = types.is_packed(dtype) or whole != dtype
         return operand
 
     def _place(self, it: Description, name: str) -> None:

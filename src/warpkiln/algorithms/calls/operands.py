@@ -103,8 +103,8 @@ class Operand:
 class Outline:
     """An array's type and shape, without its memory."""
 
-    def __init__(self, description: Description, dtype: Any) -> None:
-        self.dtype, self._description = dtype, description._replace(address=0, owner=None)
+    def __init__(self, description: Description, dtype: Any, base: Outline | None = None) -> None:
+        self.dtype, self.base, self._description = dtype, base, description._replace(address=0, owner=None)
 
     def __warpkiln_array__(self) -> Description:
         return self._description

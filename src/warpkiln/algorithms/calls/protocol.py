@@ -211,7 +211,8 @@ class Plan(_Repeating):
             if not call.is_frugal:
                 return self._lay_out(arguments, keywords, Means.FRUGAL)
             raise ArgumentError(
-                "these options or strides need other kernels or more workspace than were planned; make a new plan"
+                "these options or strides need other kernels or more workspace than were planned; make a new plan, "
+                "with views where these are views or broadcast, and with arrays where these scalars are arrays"
             )
         return call
 
@@ -251,7 +252,11 @@ def _as_bundles_allow(attempt: Callable[[Means], _T]) -> _T:
 
 
 def _outline(value: Any) -> Any:
-    return Outline(describe(value), getattr(value, "dtype", None)) if is_array_type(type(value)) else value
+    if not is_array_type(type(value)):
+        return value
+    # The type of its base tells whether it may be a view of some fields.
+    it, whole = describe(value), getattr(getattr(value, "base", None), "dtype", None)
+    return Outline(it, getattr(value, "dtype", None), None if whole is None else Outline(it, whole))
 
 
 def _what_out_says(algorithm: Algorithm[...], out: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -5,7 +5,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 	$$name $(RECENT) 2>/dev/null && echo $$name && break; done)
 BIN = .venv/bin
 # An editable install follows the Python files by itself, but not these.
-BUILT_FROM = pyproject.toml $(wildcard src/warpkiln/native/*.[ch])
+BUILT_FROM = pyproject.toml $(wildcard src/warpkiln/native/*.[ch]) $(shell find src/warpkiln/backends/emulator/core -type f)
 
 .PHONY: demo test check lint
 

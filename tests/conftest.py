@@ -50,7 +50,7 @@ def session_cache(tmp_path_factory):
     """Keeps the tests out of the user's own cache, and the user's settings out of the tests."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WARPKILN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        for setting in ("CACHE_SIZE", "NO_COMPILE", "RECORD", "SIMULATE", "SYNC"):
+        for setting in ("CACHE_SIZE", "EMULATE", "NO_COMPILE", "RECORD", "SIMULATE", "SYNC"):
             patch.delenv(f"WARPKILN_{setting}", raising=False)
         yield
 

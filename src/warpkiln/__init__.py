@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from .algorithms.ordering.sort import argsort, sort
     from .algorithms.ordering.topk import topk
     from .auditing import Report
+    from .backends.emulator import emulate
     from .backends.simulator import simulate
     from .bundles import Bundle, build, load
     from .tuning import Trial, TunedKernel, autotune
@@ -94,6 +95,7 @@ __all__ = [
     "cublas",
     "current_stream",
     "empty",
+    "emulate",
     "histogram",
     "include_dirs",
     "load",
@@ -140,6 +142,7 @@ _ON_FIRST_USE = {
     ),
     "auditing": ("Report",),
     "bundles": ("Bundle", "build", "load"),
+    "backends.emulator": ("emulate",),
     "backends.simulator": ("simulate",),
     "tuning": ("Trial", "TunedKernel", "autotune"),
 }

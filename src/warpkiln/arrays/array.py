@@ -125,6 +125,7 @@ class Array:
             raise BufferError("this Array is read-only, which DLPack cannot say before version 1.0")
         if stream != -1 and it.memory == api.CUDA_MEMORY:
             self._order_before(frameworks.normal(stream or 0))
+        self.device.backend.note_export(it.address)
         place = it.address, it.memory, it.device
         return native.make_capsule(it.owner, *place, scalar.code, 8 * scalar.size, it.shape, it.readonly, versioned)
 

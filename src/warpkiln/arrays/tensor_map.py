@@ -41,8 +41,8 @@ class TensorMap(native.TensorMap):
         strides = _outer_strides(it)
         if problem := _problem(it, self.box, strides, swizzle, l2_promotion, fill_nan):
             raise ArgumentError(f"cannot make a TensorMap: {problem}")
-        if it.memory != api.CUDA_MEMORY:
-            raise ArgumentError("a TensorMap needs an array on a real GPU")
+        if it.memory != api.active().memory:
+            raise ArgumentError("a TensorMap needs an array on a real GPU, or a host array inside wk.emulate")
         self._owner = it.owner
         signed = f"INT{8 * it.dtype.size}" if it.dtype.code == Code.INT and it.dtype.size >= 4 else None
         element = _FLOATS.get(it.dtype.name) or signed or _INTEGERS[it.dtype.size]

@@ -6,6 +6,11 @@ from ..driver import api
 
 
 def _default() -> api.Backend:
+    if os.environ.get("WARPKILN_EMULATE"):
+        from . import emulator
+
+        if emulated := emulator.from_environment():
+            return emulated
     if os.environ.get("WARPKILN_SIMULATE"):
         from .simulator import from_environment
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from ..arch import Target
 from ..binary.layout import Field, unnamed
-from ..compilers import DEVICE_CODE, Code, Request, Source
+from ..compilers import DEVICE_CODE, PTX_CODE, Code, Request, Source
 from ..errors import CompileError
 from . import cache, layouts
 from .batch import Batch
@@ -46,6 +46,8 @@ class Origin:
     def request(
         self, target: Target, names: Sequence[str], code: Code = DEVICE_CODE, *, exact: bool = False
     ) -> Request:
+        if code == PTX_CODE:
+            target, code = target.ptx, DEVICE_CODE
         return Request(self.source, target, tuple(names), code, exact=exact)
 
     def build(self, request: Request) -> Build:

@@ -160,6 +160,8 @@ class Code(NamedTuple):
 
 DEVICE_CODE = Code("device code")
 """A cubin, PTX or an AMD code object, as the target has it."""
+PTX_CODE = Code("PTX")
+"""The device code of an NVIDIA target's PTX twin."""
 
 
 @dataclass(frozen=True, slots=True)

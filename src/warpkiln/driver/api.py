@@ -1,4 +1,4 @@
-"""What warpkiln needs of a backend. CUDA's driver is one, and the simulator is another.
+"""What warpkiln needs of a backend. CUDA's driver is one, and the emulator and the simulator are others.
 
 Devices are ordinals, and every handle and address is an integer.
 """
@@ -35,6 +35,15 @@ LAUNCH_FUNCTIONS = (
 )
 
 
+class Layout(NamedTuple):
+    """Of an array that is not contiguous."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In bytes."""
+    item_bytes: int
+
+
 class Extent(NamedTuple):
     """The memory of one array that a kernel was given."""
 
@@ -47,6 +56,7 @@ class Extent(NamedTuple):
     writable: bool
     label: str
     """Such as "argument 2", or "field `y` of argument 1"."""
+    layout: Layout | None = None
 
 
 class Launch(NamedTuple):
@@ -205,6 +215,9 @@ class Backend(ABC):
         """How many blocks of a kernel fit on one multiprocessor at once, if the backend can tell."""
         return None
 
+    def note_export(self, address: int) -> None:  # noqa: B027
+        """Another library has been given a view of this memory, and may write it."""
+
     def pointer_device(self, address: int) -> int:
         """The device whose memory has this address."""
         return self.current_device()
@@ -223,7 +236,7 @@ class Backend(ABC):
         return 0
 
     def encode_tensor_map(self, device: int, tiling: Tiling) -> bytes:
-        raise ArgumentError("a TensorMap needs an array on a real GPU")
+        raise ArgumentError("a TensorMap needs a GPU, or wk.emulate")
 
 
 override: ContextVar[Backend | None] = ContextVar("warpkiln_backend", default=None)

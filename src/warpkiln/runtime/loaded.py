@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
 from .. import native
-from ..arrays import unwrapped
+from ..arrays import TensorMap, unwrapped
 from ..arrays.libraries import describe
 from ..binary import Binary, Parameter
 from ..driver import Device, api
@@ -114,7 +114,11 @@ class LoadedKernel(Bound):
                     extents.append(api.Extent(leaf.argument, value.target, None, True, str(leaf)))
                 else:
                     arrays = (array,)
-            extents += [api.Extent(leaf.argument, *it.span, not it.readonly, str(leaf)) for it in map(describe, arrays)]
+            elif isinstance(value, TensorMap):
+                arrays = (value.target,)
+            for it in map(describe, arrays):
+                layout = None if it.contiguous else api.Layout(it.shape, it.byte_strides, it.dtype.size)
+                extents.append(api.Extent(leaf.argument, *it.span, not it.readonly, str(leaf), layout))
         cluster = shape.cluster if shape.cluster[0] else None
         assert self.entry.run
         self.entry.run(api.Launch(self.name, *shape[:3], cluster, shape.cooperative, data, extents))

@@ -1,182 +1,45 @@
-"""The simulator as a backend: one device, whose work is done by the time each call returns."""
+"""The simulator as a backend."""
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import itertools
-import threading
-import time
-import weakref
-from collections.abc import Callable
 
 from ...arch import Target
 from ...binary import Binary
-from ...binary.demangle import demangle
 from ...compilers import Code, Compiler
 from ...driver import api
-from ...errors import DriverError, LaunchError
-from . import attributes, compiler, memory, settings
+from ..host.attributes import MULTIPROCESSORS
+from ..host.backend import HostBackend
+from . import compiler
 from .execution import execute, static_shared_bytes
 from .library import Library
-
-
-class _Image(int):
-    """A handle that keeps its library, so that dropping a module unloads it. A process can map only so many."""
-
-    library: Library
-
-
-class _Capture(threading.local):
-    work: list[Callable[[], None]] | None = None
 
 
 def _compiler() -> Compiler:
     return compiler.find()
 
 
-class SimulatedBackend(api.Backend):
-    memory = api.HOST_MEMORY
+class SimulatedBackend(HostBackend[Library]):
     code = Code("simulated code", _compiler)
 
     def __init__(self, target: Target) -> None:
-        super().__init__()
-        self._target = target
-        self._handles = itertools.count(1)
-        self._libraries: weakref.WeakValueDictionary[int, Library] = weakref.WeakValueDictionary()
-        self._times: dict[int, float] = {}
-        self._graphs: dict[int, list[Callable[[], None]]] = {}
-        self._capture = _Capture()
-
-    def device_count(self) -> int:
-        return 1
-
-    def current_device(self) -> int:
-        return 0
-
-    def push_device(self, device: int) -> None:
-        pass
-
-    def pop_device(self) -> None:
-        pass
-
-    def name(self, device: int) -> str:
-        return f"simulated {self._target}"
-
-    def attribute(self, device: int, name: str) -> int:
-        return attributes.attribute(self._target, name)
-
-    def target(self, device: int) -> Target:
-        return self._target
-
-    def synchronize(self, device: int) -> None:
-        self._refuse_in_capture("wait for the device")
-
-    def allocate(self, device: int, size: int) -> int:
-        return memory.allocate(size)
-
-    def free(self, device: int, address: int) -> None:
-        memory.free(address)
-
-    def copy(self, device: int, to: int, source: int, size: int) -> None:
-        self._refuse_in_capture("copy to or from the device")
-        ctypes.memmove(to, source, size)
-
-    def create_stream(self, device: int, priority: int) -> int:
-        return 0
-
-    def destroy_stream(self, device: int, stream: int) -> None:
-        pass
-
-    def stream_device(self, stream: int) -> int:
-        return 0
-
-    def synchronize_stream(self, device: int, stream: int) -> None:
-        self._refuse_in_capture("wait for a stream")
-
-    def stream_is_done(self, device: int, stream: int) -> bool:
-        return True
-
-    def wait_for_event(self, device: int, stream: int, event: int) -> None:
-        pass
-
-    def create_event(self, device: int, *, timing: bool, blocking: bool) -> int:
-        return next(self._handles)
-
-    def destroy_event(self, device: int, event: int) -> None:
-        self._times.pop(event, None)
-
-    def record_event(self, device: int, event: int, stream: int) -> None:
-        self._times[event] = time.perf_counter()
-
-    def synchronize_event(self, device: int, event: int) -> None:
-        pass
-
-    def event_is_done(self, device: int, event: int) -> bool:
-        return True
-
-    def seconds_between(self, device: int, start: int, end: int) -> float:
-        return self._times[end] - self._times[start]
-
-    def is_capturing(self, device: int, stream: int) -> bool:
-        return self._capture.work is not None
-
-    def begin_capture(self, device: int, stream: int) -> None:
-        self._capture.work = []
-
-    def end_capture(self, device: int, stream: int) -> int:
-        graph = next(self._handles)
-        self._graphs[graph], self._capture.work = self._capture.work or [], None
-        return graph
-
-    def launch_graph(self, device: int, graph: int, stream: int) -> None:
-        for work in self._graphs[graph]:
-            self._submit(work)
-
-    def destroy_graph(self, device: int, graph: int) -> None:
-        del self._graphs[graph]
-
-    def load(self, device: int, binary: Binary) -> int:
-        image = _Image(next(self._handles))
-        image.library = self._libraries[int(image)] = Library(binary)
-        return image
-
-    def unload(self, device: int, image: int) -> None:
-        del self._libraries[image]
+        own = {"MULTIPROCESSOR_COUNT": MULTIPROCESSORS, "COOPERATIVE_LAUNCH": 0, "CLUSTER_LAUNCH": 0}
+        super().__init__(target, f"simulated {target}", own)
 
     def entry(self, device: int, image: int, symbol: str) -> api.Entry:
-        library = self._libraries[image]
+        library = self._loaded[image]
         kernel = library.manifest.kernels[symbol]
-        shared_bytes, maximum = static_shared_bytes(kernel), attributes.max_static_shared_bytes(self._target)
-        if shared_bytes > maximum:
-            raise LaunchError(
-                f"{demangle(symbol)} has {shared_bytes} bytes of static shared memory, past the limit of {maximum} "
-                f"on {self._target}; use less, or dynamic shared memory"
-            )
-
-        def run_now(launch: api.Launch) -> None:
-            execute(library, kernel, launch, settings.current.get())
-
+        self._check_static_shared(symbol, shared_bytes := static_shared_bytes(kernel))
         return api.Entry(
             handle=library.base + kernel.offset,
             max_threads=kernel.max_threads or self._target.capability("max_threads_per_block"),
             static_shared_bytes=shared_bytes,
             stack_bytes=0,
-            run=lambda launch: self._submit(functools.partial(run_now, launch)),
+            run=self._in_order(functools.partial(execute, library, kernel)),
         )
 
     def variable(self, device: int, image: int, symbol: str) -> tuple[int, int]:
-        return self._libraries[image].variable(symbol)
+        return self._loaded[image].variable(symbol)
 
-    def _submit(self, work: Callable[[], None]) -> None:
-        if self._capture.work is None:
-            work()
-        else:
-            self._capture.work.append(work)
-
-    def _refuse_in_capture(self, what: str) -> None:
-        if self._capture.work is not None:
-            raise DriverError(
-                f"cannot {what} during a capture, whose launches have not run yet; do it before or after the block",
-                "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED",
-            )
+    def _load(self, binary: Binary) -> Library:
+        return Library(binary)

@@ -7,14 +7,15 @@ import math
 from collections.abc import Sequence
 
 from ...driver.api import Launch
-from ...errors import SimulationError
-from . import memory, native
+from ..host import memory, reports
+from ..host.attributes import MULTIPROCESSORS
+from ..host.memory import Region
+from ..host.settings import Settings
+from . import native
+from .checks import CHECKS
 from .library import Library
-from .memory import Region
 from .object_file import Kernel, Variable
-from .settings import CHECKS, Settings
 
-MULTIPROCESSORS = 4
 _ARGUMENT_ALIGNMENT = 128
 
 
@@ -24,16 +25,18 @@ def static_shared_bytes(kernel: Kernel) -> int:
 
 def execute(library: Library, kernel: Kernel, launch: Launch, settings: Settings) -> None:
     if launch.cluster and math.prod(launch.cluster) > 1:
-        error = SimulationError(
-            f"{launch.name}: the simulator cannot run clusters; launch it without cluster=, or on a GPU"
-        )
-        vars(error).update(kind="unsupported", kernel=launch.name, block=None, thread=None, file=None, line=None)
-        raise error
+        raise reports.refusal(launch, "the simulator cannot run clusters; use wk.emulate, or launch without cluster=")
     manifest = library.manifest
     dynamic = Variable("", manifest.dynamic_shared_offset, launch.dynamic_shared_bytes)
     shared = [*kernel.shared, dynamic] if kernel.has_dynamic_shared else kernel.shared
     storage, addresses = _place(launch.arguments)
-    regions = [*memory.reachable(launch, library), Region(ctypes.addressof(storage), len(storage), False, "")]
+    variables = [Region(library.base + it.offset, it.size, True, f"`{it.symbol}`") for it in manifest.variables]
+    variables += [
+        Region(library.base + it.offset, it.size, False, "") for it in (*manifest.read_only, *manifest.built_in)
+    ]
+    for extent in launch.extents:
+        memory.note_writes(extent.address)
+    regions = [*memory.reachable(launch, variables), Region(ctypes.addressof(storage), len(storage), False, "")]
     described = native.Launch(
         call=library.base + kernel.caller,
         kernel=library.base + kernel.offset,
@@ -42,7 +45,7 @@ def execute(library: Library, kernel: Kernel, launch: Launch, settings: Settings
         block=launch.block,
         warp_size=library.binary.target.warp_size,
         resident_blocks=_resident_blocks(library, kernel, launch),
-        checks=sum(1 << CHECKS.index(check) for check in settings.checks),
+        checks=settings.bits(CHECKS),
         is_seeded=settings.seed is not None,
         seed=settings.seed or 0,
         max_steps=settings.max_steps,

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import re
 import signal
 from collections.abc import Sequence
 
-from ...binary.demangle import demangle
-from ...driver.api import Dim3, Launch
+from ...driver.api import Launch
 from ...errors import SimulationError
+from ..host import reports
+from ..host.memory import Region
+from ..host.reports import Line
+from ..host.settings import Settings
+from .checks import CHECKS
 from .library import Library
-from .lines import Line, LineTable
-from .memory import Region
+from .lines import LineTable
 from .native import ATOMIC, WRITE, Fault, Place, Report
-from .settings import CHECKS, Settings
 
 _KINDS = {
     "bounds": (Fault.BOUNDS, Fault.LOCAL_BOUNDS, Fault.READ_ONLY),
@@ -64,25 +65,18 @@ class Diagnosis:
         # A signal may arrive in code without lines. The last basic block that began is then the nearest place.
         calls = self._calls(report.place) or self._calls(report.other)
         kind = next((kind for kind, faults in _KINDS.items() if self._fault in faults), "crash")
-        block, thread = _index(report.block, launch.grid), _index(report.place.thread, launch.block)
-        seed = "" if self._settings.seed is None else f", seed {self._settings.seed}"
-        where = f"{calls[0]}: " if calls else ""
-        lines = [f"{where}{launch.name}, block {block}, thread {thread}{seed}: {self._what()}."]
-        lines += [f"  {'called from' if depth else 'at'} {line}: {line.text()}" for depth, line in enumerate(calls)]
+        further = []
         if self._fault in (Fault.RACE, Fault.BARRIER, Fault.STUCK, Fault.DIVERGED):
-            for depth, line in enumerate(self._calls(report.other)):
-                lines.append(f"  {'called from' if depth else 'the other thread at'} {line}: {line.text()}")
+            further += reports.quoted("the other thread at", self._calls(report.other))
         if kind in CHECKS and kind not in ("bounds", "alignment"):
-            lines.append(f"If this is meant, pass checks={{{kind!r}: False}} to wk.simulate().")
-        error = SimulationError("\n".join(lines))
-        file, number = (calls[0].file, calls[0].number) if calls else (None, None)
-        vars(error).update(kind=kind, kernel=launch.name, block=block, thread=thread, file=file, line=number)
-        return error
+            further.append(f"If this is meant, pass checks={{{kind!r}: False}} to wk.simulate().")
+        place = report.block, report.place.thread
+        return reports.fault(kind, self._what(), launch, self._settings, place, calls, further)
 
     def _what(self) -> str:
         report = self._report
         access = f"{_access(report.place)} of {_bytes(report.size)}"
-        other = f"thread {_index(report.other.thread, self._launch.block)}"
+        other = f"thread {reports.index_in(self._launch.block, report.other.thread)}"
         text = (report.text or b"").decode(errors="replace")
         match self._fault:
             case Fault.BOUNDS:
@@ -134,8 +128,8 @@ class Diagnosis:
             case Fault.UNSUPPORTED:
                 what = "inline PTX or other assembly" if text == "inline assembly" else text
                 return (
-                    f"the simulator cannot run {what}. Run this kernel on a GPU, or give it a portable branch under "
-                    "`#ifdef __WARPKILN_SIMULATOR__`"
+                    f"the simulator cannot run {what}. For NVIDIA's targets use wk.emulate, which runs the PTX; or "
+                    "give the kernel a portable branch under `#ifdef __WARPKILN_SIMULATOR__`"
                 )
             case Fault.DIVERGED:
                 return (
@@ -162,16 +156,13 @@ class Diagnosis:
         named = [region for region in self._regions if region.name and distance(region) < _NEAR]
         nearest = min(named, key=distance, default=None)
         if nearest and (distance(nearest) == 0 or otherwise is None or distance(nearest) < 1 << 16):
-            return f"at byte {address - nearest.address} of {_name(nearest.name)}, which has {_bytes(nearest.size)}"
+            name = reports.with_short_names(nearest.name)
+            return f"at byte {address - nearest.address} of {name}, which has {_bytes(nearest.size)}"
         if address < _NEAR:
             return f"at byte {address} from a null pointer"
         return otherwise or (
             "far from every argument. A pointer inside a struct or an array must lead to an argument or a wk.Array"
         )
-
-
-def _index(number: int, size: Dim3) -> Dim3:
-    return number % size[0], number // size[0] % size[1], number // size[0] // size[1]
 
 
 def _access(place: Place) -> str:
@@ -180,8 +171,3 @@ def _access(place: Place) -> str:
 
 def _bytes(count: int) -> str:
     return f"{count} byte{'s' * (count != 1)}"
-
-
-def _name(name: str) -> str:
-    """A region's name, with each symbol in backquotes cut down to the variable's own name."""
-    return re.sub(r"`(.*)`", lambda match: f"`{demangle(match[1]).rpartition('::')[2]}`", name)

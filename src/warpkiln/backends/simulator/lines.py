@@ -6,35 +6,14 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...binary import Binary
+from ..host.reports import Line
 
 _NOT_THE_USERS = re.compile(
     r"/backends/simulator/include/|/compilers/include/|/include/c\+\+/|^/usr/include/|/lib/(gcc|clang)/"
 )
-_CACHED_TEXT = re.compile(r".*/files/[0-9a-f]{32}-([^/]+)")
-
-
-class Line(NamedTuple):
-    path: str
-    number: int
-
-    @property
-    def file(self) -> str:
-        """The path, or the name of a source that was given as text."""
-        match = _CACHED_TEXT.fullmatch(self.path)
-        return match[1] if match else self.path
-
-    def text(self) -> str:
-        try:
-            with open(self.path, encoding="utf-8-sig", errors="replace") as file:
-                return next((text for number, text in enumerate(file, 1) if number == self.number), "").strip()
-        except OSError:
-            return ""
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.number}"
 
 
 class LineTable:

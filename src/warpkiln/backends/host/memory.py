@@ -1,15 +1,15 @@
-"""The simulated device's memory, and which of the process's memory a launch may touch."""
+"""The memory of a device on the CPU, and which of the process's memory a launch may touch."""
 
 from __future__ import annotations
 
 import ctypes
+import dataclasses
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...driver.api import Launch
+from ...driver.api import Launch, Layout
 from ...errors import DriverError
-from .library import Library
 
 _ALIGNMENT = 256  # As cudaMalloc gives.
 _GAP = 4096  # On each side of an allocation, so that an overrun does not land in the next one.
@@ -28,12 +28,24 @@ class Region(NamedTuple):
     name: str
     """For messages. A symbol stands in backquotes. An empty one is not worth naming."""
 
+    layout: Layout | None = None
+
     def overlaps(self, other: Region) -> bool:
         return self.address < other.address + other.size and other.address < self.address + self.size
 
 
+@dataclasses.dataclass
+class _Allocation:
+    start: int
+    size: int
+    is_tracked: bool = True
+    """Whether every write so far has been the emulator's, and so is in `written`."""
+    written: int = 0
+    """The address of a bit for each byte, once the emulator has asked for it."""
+
+
 # One heap serves every target, since host arrays pass freely between them.
-_allocations: dict[int, tuple[int, int]] = {}
+_allocations: dict[int, _Allocation] = {}
 
 
 def allocate(size: int) -> int:
@@ -43,18 +55,41 @@ def allocate(size: int) -> int:
         raise DriverError(f"cannot allocate {size} bytes: the host is out of memory", "CUDA_ERROR_OUT_OF_MEMORY")
     address: int = (start + _GAP + _ALIGNMENT) // _ALIGNMENT * _ALIGNMENT
     ctypes.memset(address, _POISON, min(size, _MAX_POISONED))
-    _allocations[address] = start, size
+    _allocations[address] = _Allocation(start, size)
     return address
 
 
 def free(address: int) -> None:
-    _libc.free(_allocations.pop(address)[0])
+    it = _allocations.pop(address)
+    _libc.free(it.start)
+    _libc.free(it.written)
 
 
-def reachable(launch: Launch, library: Library) -> list[Region]:
-    """The array arguments, the module's variables, and the allocations that a pointer could lead to."""
+def note_writes(address: int) -> None:
+    """Something else than the emulator may write the allocation that has this address."""
+    if found := _allocation_at(address):
+        found[1].is_tracked = False
+
+
+def written_bits(address: int) -> tuple[int, int]:
+    """Where the emulator notes which bytes it has written, and the address of the first. Zeros if that is not known."""
+    start, it = _allocation_at(address) or (0, None)
+    if it is None or not it.is_tracked:
+        return 0, 0
+    it.written = it.written or _libc.calloc(1, it.size // 8 + 1) or 0
+    return it.written, start
+
+
+def _allocation_at(address: int) -> tuple[int, _Allocation] | None:
+    if address in _allocations:
+        return address, _allocations[address]
+    return next((it for it in _allocations.copy().items() if 0 <= address - it[0] < it[1].size), None)
+
+
+def reachable(launch: Launch, variables: Sequence[Region] = ()) -> list[Region]:
+    """The array arguments, the module's `variables`, and the allocations that a pointer could lead to."""
     arrays = [
-        Region(extent.address, extent.size, extent.writable, extent.label)
+        Region(extent.address, extent.size, extent.writable, extent.label, extent.layout)
         for extent in launch.extents
         if extent.size is not None
     ]
@@ -64,7 +99,7 @@ def reachable(launch: Launch, library: Library) -> list[Region]:
         word for index, value in enumerate(launch.arguments) if index not in described for word in _words(value)
     ]
     pointers += [extent.address for extent in launch.extents if extent.size is None]
-    allocations = [Region(address, size, True, "a wk.Array") for address, (_, size) in _allocations.copy().items()]
+    allocations = [Region(address, it.size, True, "a wk.Array") for address, it in _allocations.copy().items()]
     allowed = [
         allocation
         for allocation in allocations
@@ -75,14 +110,7 @@ def reachable(launch: Launch, library: Library) -> list[Region]:
         for extent in launch.extents
         if extent.size is None and not any(_points_into(extent.address, allocation) for allocation in allocations)
     ]
-    manifest, base = library.manifest, library.base
-    return [
-        *arrays,
-        *filter(None, foreign),
-        *(Region(base + it.offset, it.size, True, f"`{it.symbol}`") for it in manifest.variables),
-        *(Region(base + it.offset, it.size, False, "") for it in (*manifest.read_only, *manifest.built_in)),
-        *reversed(allowed),
-    ]
+    return [*arrays, *filter(None, foreign), *variables, *reversed(allowed)]
 
 
 def _words(value: bytes) -> Iterator[int]:

@@ -201,17 +201,34 @@ def test_a_launch_in_clusters_is_refused(simulated):
 
 
 @pytest.mark.parametrize(
-    ("line", "what"),
+    ("line", "use", "what"),
     [
-        ("#include <mma.h>", "tensor cores"),
-        ("#include <cub/block/block_scan.cuh>", "libraries that are built on inline PTX"),
-        ("#include <cuda/barrier>", "TMA"),
-        ("__device__ int f() { return __builtin_amdgcn_readfirstlane(1); }", "the built-in functions"),
+        ("#include <mma.h>", "nvcuda::wmma::fill_fragment(*out, 0);", "tensor cores"),
+        ("#include <cub/cub.cuh>", "cub::BlockScan<int, 32> scan;", "libraries that are built on inline PTX"),
+        ("#include <cub/cub.cuh>", "\n#if CUB_VERSION > 0\n*out = 1;\n#endif\n", "libraries that are built on"),
+        ("#include <cuda/barrier>", "cuda::barrier<cuda::thread_scope_block> barrier;", "TMA"),
+        ("__device__ int f() { return __builtin_amdgcn_readfirstlane(1); }", "", "the built-in functions"),
     ],
 )
-def test_a_source_that_needs_the_hardware_is_refused_with_its_line(line, what):
-    with pytest.raises(wk.SimulationError, match=f"^kernel.cu:2: the simulator cannot run {what}"):
-        run(f"\n{line}\n__global__ void k(int* out) {{}}")
+def test_a_source_that_needs_the_hardware_is_refused_with_its_line(line, use, what):
+    with pytest.raises(wk.SimulationError, match=rf'^kernel.cu:2: the simulator cannot run {what}.*emulate\("sm_90a"'):
+        run(f"#include <curand_kernel.h>\n{line}\n__global__ void k(int* out) {{ {use} }}")
+
+
+def test_a_refusal_for_an_amd_target_does_not_point_to_the_emulator():
+    with pytest.raises(wk.SimulationError, match=r"tensor cores .* on a GPU"):
+        run("#include <rocwmma/rocwmma.hpp>\n__global__ void k(int*) { rocwmma::synchronize(); }", target="gfx942")
+
+
+def test_headers_that_cannot_be_simulated_may_be_included_and_not_used(each_compiler):
+    headers = "mma.h", "cub/cub.cuh", "cuda/barrier", "cuda_pipeline.h", "cooperative_groups/memcpy_async.h", "iostream"
+    source = "".join(f"#include <{header}>\n" for header in headers)
+    assert run(source + "using namespace nvcuda;\n__global__ void k(int* out) { *out = half(uint32_t(3)); }") == [3]
+
+
+def test_a_missing_header_of_the_users_is_a_compile_error():
+    with pytest.raises(wk.CompileError, match=r"cuda_utils\.h"):
+        run('#include <mma.h>\n#include "cuda_utils.h"\n__global__ void k(int* out) {}')
 
 
 def test_an_error_in_the_source_has_its_line(each_compiler):

@@ -26,11 +26,10 @@ from ...compilers.request import (
     NameRejected,
     Output,
     Request,
-    Source,
 )
 from ...errors import CompileError, SimulationError
 from ...store import digest, open_store
-from . import rewriting
+from . import placeholders, rewriting
 from .object_file import DYNAMIC_SHARED, ModuleObject
 
 if TYPE_CHECKING:
@@ -42,7 +41,8 @@ _HEADERS = rewriting.HEADERS
 _SEARCHED = (_HEADERS, os.path.join(PACKAGE, "compilers", "clang", "include", "shared"))
 _OURS = os.path.join(PACKAGE, "compilers", ""), os.path.join(_HEADERS, "")
 _RUNTIME = os.path.join(_HEADERS, "simulator", "runtime")
-_STEPS = ("compiler.py", "rewriting.py", "object_file.py", "../../compilers/wave_size.py")
+_PLACEHOLDERS = "placeholders"
+_STEPS = ("compiler.py", "placeholders.py", "rewriting.py", "object_file.py", "../../compilers/wave_size.py")
 _MACHINES = ("x86_64", "aarch64")
 
 _COMMON = (
@@ -55,6 +55,7 @@ _KERNEL = (
     *("-fwrapv", "-fno-strict-aliasing", "-fno-delete-null-pointer-checks", "-fno-finite-loops", "-Wno-narrowing"),
     *("-ffp-contract=off", "-fno-math-errno", "-fno-optimize-sibling-calls"),
     *(f"-fno-builtin-{name}" for name in ("printf", "memcpy", "memmove", "memset", "malloc", "free")),
+    *(f"-fno-builtin-{name}" for name in ("strcpy", "strncpy", "lrint", "lrintf", "llrint", "llrintf")),
     "-fsanitize=thread,alignment,object-size,shift-exponent,float-cast-overflow,integer-divide-by-zero,unreachable,return",
 )
 # A barrier is known by its address, so code may be neither copied nor merged. And an access may not move to where
@@ -68,18 +69,30 @@ _GCC = (
 )
 _CLANG = (
     *("-fsanitize-coverage=trace-pc,bb,no-prune", "-fno-sanitize-thread-func-entry-exit", "-fno-unroll-loops"),
+    *(f"-fno-builtin-{name}" for name in ("fmin", "fminf", "fmax", "fmaxf")),
     "-fdebug-compilation-dir=.",  # Otherwise it shortens the paths in the line table.
     *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-read-before-write"),
     *("-mllvm", "-enable-tail-merge=false", "-mllvm", "-disable-tail-duplicate", "-mllvm", "-tail-dup-placement=false"),
     *("-mllvm", "-simplifycfg-sink-common=false", "-mllvm", "-simplifycfg-hoist-common=false"),
 )
+# The C library's functions that runtime/libc.h replaces.
+_WRAPPED_MATHS = ("frexp", "modf", "remquo", "sincos", "fmin", "fmax", "lrint", "llrint", "lround", "llround")
+_WRAPPED = (*_WRAPPED_MATHS, *(f"{name}f" for name in _WRAPPED_MATHS), "strcpy", "strncpy")
+_FAST_MATH = re.compile(r"--?use_fast_math")
 # These would change what is compiled behind the cache's back.
 _IGNORED_SETTINGS = re.compile(
     r"CPATH|(C|CPLUS|OBJC)_INCLUDE_PATH|(LIBRARY|COMPILER|LD_RUN)_PATH|GCC_\w+|CCC_\w+|\w*DEPENDENCIES\w*|LC_\w+|LANG\w*"
 )
-# NVRTC has these without an #include. They are slow to compile, so only a source that fails without them gets them.
-_BUILT_INS = ("-include", "new", "-include", "utility", "-include", "initializer_list")
-_NEEDS_BUILT_INS = re.compile(r"error: .*(initializer_list|operator new|'std'|'(move|forward)')")
+# NVRTC has these without an #include. Only a source that fails without them gets them, since the first are slow to
+# compile, and the second may clash with a source's own names.
+_BUILT_INS = {
+    r"initializer_list|operator new|'std'|'(move|forward)'": (
+        *("-include", "new", "-include", "utility", "-include", "initializer_list"),
+    ),
+    r"'((y[01n]|jn|remquo|scalbln|erfcx|cyl_bessel_i[01]|r?norm([34]d)?|__(isnan|isinf|finite|signbit))f?|fdivide|ulong"
+    r"|cuda(\w+_t|Success)|NV_\w+|[SU]?(CHAR|SHRT|INT|L?LONG)_(MIN|MAX|BIT))'": ("-D__WK_RARE_NAMES",),
+}
+_UNDECLARED = re.compile(r"declared|does not name a|(unknown|no) (type|template|member) name|not a (member|namespace)")
 _ERROR = re.compile(r"^(.*?):(\d+):(?:\d+:)? (?:fatal )?error: (.*)", re.MULTILINE)
 _OUT_OF_REACH = {
     r"mma\.h|rocwmma/|__builtin_amdgcn_(mfma|wmma|smfmac)|nvcuda": "tensor cores",
@@ -117,19 +130,16 @@ class HostCompiler:
     def compile(self, request: Request, path: str) -> Output:
         import tempfile
 
+        absent: dict[str, re.Match[str]] = {}
         try:
             with tempfile.TemporaryDirectory(prefix="warpkiln-") as folder:
-                try:
-                    module, headers = self._translate(request, path, Path(folder))
-                except CompileError as error:
-                    if not _NEEDS_BUILT_INS.search(str(error)):
-                        raise
-                    module, headers = self._translate(request, path, Path(folder), _BUILT_INS)
+                module, headers = self._build(request, path, Path(folder), absent)
+                _check_constant_memory(module, request.target)
                 library, runtime_files = self._link(module, request.target, Path(folder))
         except crashes.CompilerCrashed:
             raise
         except CompileError as error:
-            raise _failure(str(error), path, request.source) from None
+            raise _failure(str(error), path, request, absent) from None
         except OSError as error:
             raise CompileError(f"cannot use a file for {self.path}: {error}; is the temporary folder full?") from None
         exports = {name: module.exported(index) for index, name in enumerate(request.names)}
@@ -141,17 +151,58 @@ class HostCompiler:
             module.state(),
         )
 
-    def _translate(
-        self, request: Request, path: str, folder: Path, more: Sequence[str] = ()
+    def _build(
+        self, request: Request, path: str, folder: Path, absent: dict[str, re.Match[str]]
     ) -> tuple[ModuleObject, list[str]]:
-        """The object file, and the headers that were read."""
+        """The object file, and the headers that were read. `absent` gets the error of each header that was left out."""
+        if not request.target.compute_capability:
+            return self._supply(request, path, folder, absent, [])
+        try:
+            return self._supply(request, path, folder, absent, ["-D__WK_IMPLICIT_NAMES"])
+        except crashes.CompilerCrashed:
+            raise
+        except CompileError as error:
+            # The source may have its own `M_PI` or `uint`, or a branch for CUDART_VERSION that cannot be simulated.
+            try:
+                return self._supply(request, path, folder, absent, [])
+            except CompileError:
+                raise error from None
+
+    def _supply(
+        self, request: Request, path: str, folder: Path, absent: dict[str, re.Match[str]], more: list[str]
+    ) -> tuple[ModuleObject, list[str]]:
+        """Translates the source again for as long as its errors ask for something that can be supplied."""
+        built_ins = dict(_BUILT_INS)
+        while True:
+            try:
+                module, headers = self._translate(request, path, folder, more)
+            except crashes.CompilerCrashed:
+                raise
+            except CompileError as error:
+                first = _ERROR.search(str(error))
+                if first and (header := placeholders.missing_header(first[3])) and header not in absent:
+                    absent[header] = first
+                    placeholders.write(folder / _PLACEHOLDERS, header)
+                elif wanted := [pattern for pattern in built_ins if re.search(f"error: .*({pattern})", str(error))]:
+                    more = [*more, *(option for pattern in wanted for option in built_ins.pop(pattern))]
+                else:
+                    raise
+            else:
+                if header := placeholders.tested_for(absent, request.source.data, filter(_is_users, headers)):
+                    raise CompileError(absent[header][0])
+                return module, headers
+
+    def _translate(
+        self, request: Request, path: str, folder: Path, more: Sequence[str]
+    ) -> tuple[ModuleObject, list[str]]:
         options = self._options(request)
-        unit = [*more, *_preprocessing(request, path, folder)]
+        unit = [*more, "-idirafter", str(folder / _PLACEHOLDERS), *_preprocessing(request, path, folder)]
         text = self._run([*options, *unit, "-E", "-MD", "-MT", "module", "-MF", str(folder / "module.d")])
         # Our own headers reach each other through `..`, which the cache should not have to follow.
         headers = [
             os.path.normpath(header) if header.startswith(_OURS) else header
             for header in _prerequisites((folder / "module.d").read_bytes())
+            if not header.startswith(str(folder / _PLACEHOLDERS))
         ]
         is_clang = self.version[0] == "clang++"
 
@@ -160,7 +211,7 @@ class HostCompiler:
             return done.stdout, done.stderr
 
         knows = wave_size.knows_wave_size(request, headers, _is_users, watched, is_clang=is_clang)
-        text = rewriting.rewrite(text, knows_warp_size=knows)
+        text = rewriting.rewrite(text, request.target, knows_warp_size=knows)
         self._run([*options, "-x", "c++-cpp-output", "-c", "-", "-o", str(folder / "module.o")], text)
         return ModuleObject((folder / "module.o").read_bytes()), headers
 
@@ -173,6 +224,7 @@ class HostCompiler:
             [
                 *("-shared", "-nodefaultlibs", "-Wl,-z,defs,-z,noexecstack,-Bsymbolic"),
                 *(f"-Wl,--defsym={symbol}={DYNAMIC_SHARED}" for symbol in module.extern_shared),
+                *(f"-Wl,--wrap={name}" for name in _WRAPPED),
                 *("module.o", "runtime.o", "-lm", "-lpthread", "-lc", "-lgcc", "-o", "module.so"),
             ],
             folder=str(folder),
@@ -186,7 +238,10 @@ class HostCompiler:
         # A local variable that is never set holds the same bits on every run.
         pattern = ["-ftrivial-auto-var-init=pattern"] if major >= 12 else []
         types = ["-g2", "-fno-ipa-icf" if name == "g++" else "-fstandalone-debug"] * ("-G" in request.source.options)
-        return [f"-std=c++{standard}", *_COMMON, *_KERNEL, *(_GCC if name == "g++" else _CLANG), *pattern, *types]
+        is_fast = request.target.compute_capability and any(map(_FAST_MATH.fullmatch, request.source.options))
+        fast = ["-D__WK_FAST_MATH", "-fno-builtin-powf"] if is_fast else []
+        own = _GCC if name == "g++" else _CLANG
+        return [f"-std=c++{standard}", *_COMMON, *_KERNEL, *own, *pattern, *types, *fast]
 
     def _runtime(self) -> tuple[bytes, list[str]]:
         """The runtime's object file, which is compiled once for each cache, and the files that it is made from."""
@@ -252,25 +307,53 @@ def _prerequisites(rule: bytes) -> list[str]:
     return [re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words[2:]]
 
 
-def _failure(messages: str, path: str, source: Source) -> Exception:
+def _check_constant_memory(module: ModuleObject, target: Target) -> None:
+    # AMD's GPUs keep constants in global memory.
+    if target.compute_capability and module.constant_bytes() > (limit := target.capability("max_constant_bytes")):
+        raise CompileError(
+            f"the module has {module.constant_bytes()} bytes of constant memory, past the limit of {limit} on "
+            f"{target}; use less, or a __device__ array"
+        )
+
+
+def _failure(messages: str, path: str, request: Request, absent: dict[str, re.Match[str]]) -> Exception:
     first = _ERROR.search(messages)
     if first and first[1] == rewriting.NAMES_FILE:
         return NameRejected(first[3])
-    for pattern, what in _OUT_OF_REACH.items():
-        if first and re.search(pattern, first[3]):
-            file = source.name if first[1] == path and source.folder is None else first[1]
-            error = SimulationError(
-                f"{file}:{first[2]}: the simulator cannot run {what} ({first[3]}). Run this kernel on a GPU, "
-                "or give it a portable branch under `#ifdef __WARPKILN_SIMULATOR__`."
-            )
-            vars(error).update(kind="unsupported", kernel=None, block=None, thread=None, file=file, line=int(first[2]))
-            return error
+    if first and absent and _UNDECLARED.search(first[3]) and "__builtin_" not in first[3]:
+        include = absent[placeholders.likeliest(absent, messages)]
+        return _refusal(
+            include, path, request, f"\nWithout that header, {_file(first, path, request)}:{first[2]}: {first[3]}"
+        )
+    if first and (_lacking(first[3]) or placeholders.missing_header(first[3])):
+        return _refusal(first, path, request)
     # What follows the first error in our own lines only repeats the errors before it.
     own = re.search(rf"^{rewriting.NAMES_FILE}:\d+:\d+: error", messages, re.MULTILINE)
     messages = messages[: own.start()].strip() if own else messages
     if first and re.search(r"'__\w+' was not declared|undeclared identifier '__", first[3]):
-        messages += "\nIf it is an intrinsic, the simulator lacks it: define it under `#ifdef __WARPKILN_SIMULATOR__`."
+        messages += f"\nIf it is an intrinsic, the simulator lacks it. {_advice(request.target, 'define it')}"
     return CompileError(messages)
+
+
+def _lacking(error: str) -> str | None:
+    return next((what for pattern, what in _OUT_OF_REACH.items() if re.search(pattern, error)), None)
+
+
+def _file(error: re.Match[str], path: str, request: Request) -> str:
+    return request.source.name if error[1] == path and request.source.folder is None else error[1]
+
+
+def _refusal(error: re.Match[str], path: str, request: Request, more: str = "") -> SimulationError:
+    file, what = _file(error, path, request), _lacking(error[3]) or "code that needs this header"
+    advice = _advice(request.target, "give it a portable branch")
+    refusal = SimulationError(f"{file}:{error[2]}: the simulator cannot run {what} ({error[3]}). {advice}{more}")
+    vars(refusal).update(kind="unsupported", kernel=None, block=None, thread=None, file=file, line=int(error[2]))
+    return refusal
+
+
+def _advice(target: Target, remedy: str) -> str:
+    where = f'with wk.emulate("{target}"), which runs the real PTX' if target.compute_capability else "on a GPU"
+    return f"Run this kernel {where}, or {remedy} under `#ifdef __WARPKILN_SIMULATOR__`."
 
 
 @functools.cache

@@ -88,7 +88,8 @@ _running: list[ctypes.CDLL] = []
 def _reset_after_fork() -> None:
     global _turn
     _turn = threading.RLock()
-    _running.clear()
+    while _running:
+        _running.pop().warpkiln_abandon()
 
 
 os.register_at_fork(after_in_child=_reset_after_fork)
@@ -111,6 +112,8 @@ def run(library: ctypes.CDLL, launch: Launch) -> None:
             # Each wait is short, so that Python can raise KeyboardInterrupt between two of them.
             while not library.warpkiln_wait():
                 pass
+            if not _running:
+                raise SimulationError("this process was forked during the launch, which goes on only in its parent")
         finally:
             library.warpkiln_stop()
             _running.clear()

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ...binary.elf import FUNCTION, OBJECT, Elf, ElfSymbol
 
 DYNAMIC_SHARED = "__wk_dynamic_shared"
-_WRITE, _ALLOCATED, _CODE, _THREAD_LOCAL = 0x1, 0x2, 0x4, 0x400
+_WRITE, _ALLOCATED, _CODE, _THREAD_LOCAL, _RETAINED = 0x1, 0x2, 0x4, 0x400, 0x200000
 _RELA, _NO_BITS = 4, 8
 _SECTION_SYMBOL, _THREAD_LOCAL_SYMBOL = 3, 6
 _PROTECTED = 3
@@ -101,6 +101,16 @@ class ModuleObject:
         """The `__device__` variables that some code uses."""
         code = [index for index, section in enumerate(self._elf.sections) if section.flags & _CODE]
         return sorted(s.name for s in self._reachable(code) if self._is_variable(s) and s.other & 3 != _PROTECTED)
+
+    def constant_bytes(self) -> int:
+        """The size of all `__constant__` variables. Those that no kernel uses count on a GPU too."""
+        return sum(
+            symbol.size
+            for section, symbols in self._defined.items()
+            for symbol in symbols
+            if symbol.type == OBJECT
+            and (symbol.other & 3 == _PROTECTED or self._elf.sections[section].flags & _RETAINED)
+        )
 
     def with_gaps(self, dynamic_shared_bytes: int) -> bytes:
         """The object with unused bytes after each variable that starts as zeros, where an overrun will land.

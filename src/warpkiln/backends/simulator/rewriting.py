@@ -18,7 +18,8 @@ _LITERAL = rb"""R"(?P<fence>\w*)\((?s:.*?)\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|\b\d
 _NOTABLE = re.compile(
     rb"(?P<pragma>^[ \t]*\#[ \t]*pragma[ \t]+(?:unroll|nounroll|nv_\w+|clang[ \t]+loop)\b.*)|^\#.*|"
     + _LITERAL
-    + rb"|\b(?P<word>asm|__asm|__asm__|__wk_launch_bounds|__wk_cluster_dims)\b",
+    + rb"|\b(?P<word>asm|__asm|__asm__|__wk_launch_bounds|__wk_cluster_dims)\b|\b(?P<alignas>alignas)\b"
+    + rb"|\b(?P<complex>struct|class)(?=\s+complex(?:<(?P<part>float|double)>)?\s*\{)",
     re.MULTILINE,
 )
 _PUNCTUATION = re.compile(rb"^\#.*|" + _LITERAL + rb"|[(){;]", re.MULTILINE)
@@ -28,6 +29,10 @@ _DIRECTIVE = re.compile(rb"^\#.*", re.MULTILINE)
 _EMPTY_ASSEMBLY = re.compile(rb'[\w\s]*\(\s*""\s*[:)]')
 # `int f() __asm__("g");` names a symbol. An instruction ends in a semicolon in PTX, and has a prefix on AMD.
 _SYMBOL_NAME = re.compile(rb'\s*\(\s*(?:"(?![sv]_|buffer_)\w*"\s*)+\)')
+# What `__shared__` and `__constant__` expand to. NVRTC takes `alignas` after them, and host compilers only before.
+_MEMORY_SPACE = re.compile(rb"(?:thread_local )?__attribute__\(\(__used__[^;{}\n]*\)\s*\Z")
+_LINE_MARKER = re.compile(rb'\# \d+ "(.*)"')
+_HOST_COMPLEX = re.compile(rb".*/c\+\+/[^/]+/complex")
 
 
 def macros(target: Target) -> list[str]:
@@ -80,18 +85,31 @@ def _settings(source: Source) -> Iterator[str]:
             yield f'#include "{os.path.abspath(text) if os.path.isfile(text) else text}"'
 
 
-def rewrite(text: bytes, *, knows_warp_size: bool) -> bytes:
+def rewrite(text: bytes, target: Target, *, knows_warp_size: bool) -> bytes:
     """Inline assembly and clusters become faults, so only a kernel that reaches them fails, and at their line."""
     text = text.replace(b"__wk_knows_warp_size", b"true" if knows_warp_size else b"false", 1)
     edits: list[tuple[int, int, bytes]] = []
+    file = b""
     for token in _NOTABLE.finditer(text):
         start, word = token.start(), token["word"]
         if token["pragma"]:
             edits.append((start, token.end(), b""))
+        elif marker := _LINE_MARKER.match(token[0]):
+            file = marker[1]
+        elif token["complex"]:
+            # Under NVRTC, std::complex is libcu++'s, which is aligned as a vector of two.
+            if target.compute_capability and _HOST_COMPLEX.fullmatch(file):
+                aligned = b" __attribute__((__aligned__(2 * sizeof(%b))))" % (token["part"] or b"_Tp")
+                edits.append((token.end(), token.end(), aligned))
+        elif token["alignas"]:
+            if before := _MEMORY_SPACE.search(text, max(start - 256, 0), start):
+                end = _after_parentheses(text, start)
+                edits.append((before.start(), before.start(), _one_line(text[start:end]) + b" "))
+                edits.append((start, end, _layout(text[start:end])))
         elif word and word.startswith(b"__wk_"):
             end = _after_parentheses(text, start)
             edits.append((start, end, _layout(text[start:end])))
-            arguments = b" ".join(_DIRECTIVE.sub(b"", text[token.end() : end]).split())
+            arguments = _one_line(text[token.end() : end])
             if (body := _body(text, end)) is not None:
                 bound = b'__asm__ __volatile__("" :: "r"(&::__wk::__launch_bounds< ::__wk::__first%b>::__mark));'
                 is_bound = word == b"__wk_launch_bounds"
@@ -109,6 +127,10 @@ def rewrite(text: bytes, *, knows_warp_size: bool) -> bytes:
             pieces += [text[position:start], replacement]
             position = end
     return b"".join([*pieces, text[position:]])
+
+
+def _one_line(text: bytes) -> bytes:
+    return b" ".join(_DIRECTIVE.sub(b"", text).split())
 
 
 def _layout(text: bytes) -> bytes:

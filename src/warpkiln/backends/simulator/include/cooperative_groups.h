@@ -141,7 +141,12 @@ template <class _Label> __WK_DEVICE coalesced_group labeled_partition(const coal
   return {{__members}, unsigned(__popcll(__leaders & (__first - 1))), unsigned(__popcll(__leaders))};
 }
 __WK_DEVICE coalesced_group binary_partition(const coalesced_group& __parent, bool __side) {
-  return {{__match_any_sync(__parent.__members, __side)}, __side, 2};
+  const ::__wk::__u64 __members = __match_any_sync(__parent.__members, __side);
+  const bool __is_split = __members != __parent.__members;
+  return {{__members}, __is_split && __side, 1u + __is_split};
+}
+__WK_DEVICE coalesced_group labeled_partition(const coalesced_group& __parent, bool __side) {
+  return binary_partition(__parent, __side);
 }
 
 template <class _Group> __WK_DEVICE void sync(const _Group& __group) { __group.sync(); }

@@ -1,6 +1,19 @@
 // Atomics and fences. Threads take turns, so every scope and order is sequentially consistent.
 #pragma once
 
+namespace __wk {
+
+template <class _Tp> __WK_DEVICE _Tp __atomic_sum(const _Tp*, _Tp a, _Tp b) { return a + b; }
+#if defined(__CUDA_ARCH__)
+// In global memory NVIDIA's GPUs flush subnormal floats to zero, whatever the options.
+__WK_DEVICE float __flushed(float x) { return __builtin_fabsf(x) < __FLT_MIN__ ? x * 0 : x; }
+__WK_DEVICE float __atomic_sum(const float* __p, float a, float b) {
+  return __wk_is_shared(__p) ? a + b : __flushed(__flushed(a) + __flushed(b));
+}
+#endif
+
+}  // namespace __wk
+
 // These are templates so that they cost nothing unless used, and so that a kernel's own overload wins.
 #define __WK_ATOMIC(name, result) __WK_UPDATE(name, true, result)
 #define __WK_UPDATE(name, reads, result)                                                        \
@@ -27,7 +40,7 @@
     return {name(&__p->x, b.x), name(&__p->y, b.y), name(&__p->z, b.z), name(&__p->w, b.w)};          \
   }
 #define __WK_ATOMICS(scope)                                   \
-  __WK_ATOMIC(atomicAdd##scope, a + b)                        \
+  __WK_ATOMIC(atomicAdd##scope, ::__wk::__atomic_sum(__p, a, b)) \
   __WK_ATOMIC(atomicSub##scope, a - b)                        \
   __WK_UPDATE(atomicExch##scope, false, b)                    \
   __WK_ATOMIC(atomicMin##scope, b < a || a != a ? b : a)      \

@@ -1,6 +1,6 @@
 // The maths library: the host's where C has the function, and CUDA's additions on top of it.
 //
-// The fast intrinsics give the accurate result, which is within their error bounds.
+// The fast intrinsics give the accurate result, which is within their error bounds, but keep their special cases.
 #pragma once
 
 // C++'s overloads are templates here, so that the ones in <math.h> win, and do not clash, if a kernel includes it.
@@ -21,6 +21,9 @@
   extern "C" { double name(double, double) noexcept; float name##f(float, float) noexcept; } \
   __WK_IF_FLOAT(float) name(_Fp x, _Fp y) { return name##f(x, y); }
 
+#if defined(__WK_FAST_MATH)
+extern "C" float powf(float, float) noexcept __asm__("__wk_fast_powf");
+#endif
 __WK_UNARY(acos) __WK_UNARY(acosh) __WK_UNARY(asin) __WK_UNARY(asinh) __WK_UNARY(atan) __WK_UNARY(atanh)
 __WK_UNARY(cbrt) __WK_UNARY(ceil) __WK_UNARY(cos) __WK_UNARY(cosh) __WK_UNARY(erf) __WK_UNARY(erfc)
 __WK_UNARY(exp) __WK_UNARY(exp10) __WK_UNARY(exp2) __WK_UNARY(expm1) __WK_UNARY(fabs) __WK_UNARY(floor)
@@ -45,7 +48,7 @@ long long llabs(long long) noexcept;
 __WK_IF_FLOAT(float) fma(_Fp x, _Fp y, _Fp z) { return fmaf(x, y, z); }
 template <class _Fp, class _Ip>
 __WK_DEVICE typename ::__wk::__only_if<::__wk::__is_type<_Fp, float> && ::__wk::__is_type<_Ip, int>, float>::__type
-pow(_Fp x, _Ip n) { return powf(x, n); }
+pow(_Fp x, _Ip n) { return __builtin_pow(x, n); }
 __WK_IF_REAL(_Fp) abs(_Fp x) { return __builtin_fabs(x); }
 __WK_IF(__WK_IS(long) || __WK_IS(long long), _Fp) abs(_Fp x) { return x < 0 ? -x : x; }
 __WK_IF_REAL(bool) isnan(_Fp x) { return __builtin_isnan(x); }
@@ -122,13 +125,19 @@ __WK_TEMPLATE void sincospif(float x, float* s, float* c) { *s = sinpif(x), *c =
 __WK_TEMPLATE void sincos(double x, double* s, double* c) { *s = sin(x), *c = cos(x); }
 __WK_TEMPLATE void sincos(float x, float* s, float* c) { sincosf(x, s, c); }
 __WK_TEMPLATE void sincospi(double x, double* s, double* c) { *s = sinpi(x), *c = cospi(x); }
+__WK_TEMPLATE void sincospi(float x, float* s, float* c) { sincospif(x, s, c); }
 __WK_TEMPLATE double rhypot(double x, double y) { return 1 / hypot(x, y); }
 __WK_TEMPLATE float rhypotf(float x, float y) { return rhypot(x, y); }
 __WK_TEMPLATE double norm3d(double x, double y, double z) { return hypot(hypot(x, y), z); }
 __WK_TEMPLATE float norm3df(float x, float y, float z) { return norm3d(x, y, z); }
 __WK_TEMPLATE float rnorm3df(float x, float y, float z) { return 1 / norm3d(x, y, z); }
+// A GPU multiplies by the reciprocal, and flushes that to zero if it is subnormal.
+__WK_TEMPLATE float __fdividef(float x, float y) { return fabsf(y) > 0x1p126f ? x * copysignf(0, y) : x / y; }
+#if defined(__WK_FAST_MATH)
+__WK_TEMPLATE float fdividef(float x, float y) { return __fdividef(x, y); }
+#else
 __WK_TEMPLATE float fdividef(float x, float y) { return x / y; }
-__WK_TEMPLATE float __fdividef(float x, float y) { return x / y; }
+#endif
 __WK_TEMPLATE float __frsqrt_rn(float x) { return rsqrtf(x); }
 
 // glibc declares these names for its own use, and does not export them. The symbols given here stay.
@@ -136,7 +145,7 @@ extern "C" {
 #define __WK_FAST(name) float __##name(float) noexcept __asm__(#name);
 __WK_FAST(expf) __WK_FAST(exp10f) __WK_FAST(logf) __WK_FAST(log2f) __WK_FAST(log10f)
 __WK_FAST(sinf) __WK_FAST(cosf) __WK_FAST(tanf) __WK_FAST(tanhf)
-float __powf(float, float) noexcept __asm__("powf");
+float __powf(float, float) noexcept __asm__("__wk_fast_powf");
 }
 #define __sincosf(...) sincosf(__VA_ARGS__)
 

@@ -17,12 +17,28 @@
 #define __global__ __attribute__((__flatten__))
 // The library's thread-local block is the shared memory. `used` keeps a variable that is never written.
 #define __shared__ thread_local __attribute__((__used__))
-// The visibility only marks the symbol, so that it is not taken for a variable that kernels may change.
-#define __constant__ __attribute__((__used__, __visibility__("protected")))
+// The last two only mark the variable: a static one has no visibility, and some toolchains ignore `retain`.
+#define __constant__ __attribute__((__used__, __visibility__("protected"), __retain__))
 #define __launch_bounds__(...) __wk_launch_bounds(__VA_ARGS__)
 #define __cluster_dims__(...) __wk_cluster_dims(__VA_ARGS__)
 
 #define __WK_DEVICE inline __attribute__((__always_inline__))
+
+// The compiler would expand these itself, with the CPU's special cases. runtime/libc.h has the GPU's.
+#define __WK_CALLED(name, ...) (__builtin_is_constant_evaluated() ? __builtin_##name(__VA_ARGS__) : ::name(__VA_ARGS__))
+#define __builtin_lrintf(x) __WK_CALLED(lrintf, x)
+#define __builtin_llrintf(x) __WK_CALLED(llrintf, x)
+#if defined(__WK_FAST_MATH)
+#define __builtin_powf(x, y) __WK_CALLED(powf, x, y)
+#endif
+#if defined(__clang__)
+extern "C" float fminf(float, float) noexcept, fmaxf(float, float) noexcept;
+extern "C" double fmin(double, double) noexcept, fmax(double, double) noexcept;
+#define __builtin_fminf(x, y) __WK_CALLED(fminf, x, y)
+#define __builtin_fmaxf(x, y) __WK_CALLED(fmaxf, x, y)
+#define __builtin_fmin(x, y) __WK_CALLED(fmin, x, y)
+#define __builtin_fmax(x, y) __WK_CALLED(fmax, x, y)
+#endif
 
 #include "../../../../compilers/include/portable/intrinsics.h"
 #include "../../../../compilers/include/portable/minmax.h"
@@ -48,6 +64,10 @@ typedef unsigned long ulong;
 #define NULL __null
 #endif
 #define offsetof(type, member) __builtin_offsetof(type, member)
+#if defined(__WK_IMPLICIT_NAMES)
+#include "../../../../compilers/nvrtc/include/__implicit.h"
+#include "../cuda_runtime_api.h"
+#endif
 
 #pragma GCC visibility push(hidden)
 extern const uint3 threadIdx __asm__("__wk_thread_index"), blockIdx __asm__("__wk_block_index");
@@ -120,8 +140,17 @@ template <int... _Is> struct __count_to<0, _Is...> { using __type = __positions<
 template <class _Tp> struct __passed { using __type = _Tp; };
 template <class _Tp> struct __passed<_Tp&> { using __type = _Tp*; };
 
+template <class... _Args> constexpr size_t __parameter_bytes() {
+  size_t __end = 0;
+  ((__end = (__end + alignof(_Args) - 1) / alignof(_Args) * alignof(_Args) + sizeof(_Args)), ...);
+  return __end;
+}
+
 template <class, class...> struct __caller;
 template <int... _Is, class... _Args> struct __caller<__positions<_Is...>, _Args...> {
+#if defined(__CUDA_ARCH__)
+  static_assert(__parameter_bytes<_Args...>() <= 32764, "a kernel's parameters may have at most 32764 bytes");
+#endif
   __attribute__((no_sanitize("thread", "undefined"))) static void __call(void (*__kernel)(), void* const* __arguments) {
     reinterpret_cast<void (*)(_Args...)>(__kernel)(*static_cast<_Args*>(__arguments[_Is])...);
   }
@@ -139,8 +168,12 @@ template <class... _Args> struct __entry<void (*)(_Args...) noexcept> : __entry<
 #include "atomics.h"
 #include "maths.h"
 #include "warp.h"
+#if defined(__WK_RARE_NAMES)
+#include "rare.h"
+#endif
 
 #define __builtin_memcpy(...) ::__wk::__copy(__VA_ARGS__)
+#define __builtin_memmove(...) ::memmove(__VA_ARGS__)
 #define __builtin_memset(...) ::memset(__VA_ARGS__)
 #define __builtin_trap() ::__wk_trap()
 

@@ -89,7 +89,8 @@ static char* take_stack() {
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (stacks.count == kMaxStacks || memory == MAP_FAILED || mprotect(memory, kGuardBytes, PROT_NONE))
       stop(report_of(Fault::kNoMemory, 0));
-    stacks.bases[stacks.count++] = static_cast<char*>(memory) + kGuardBytes;
+    stacks.bases[stacks.count] = static_cast<char*>(memory) + kGuardBytes;
+    __atomic_store_n(&stacks.count, stacks.count + 1, __ATOMIC_RELEASE);  // A fork may copy them at any moment.
   }
   return stacks.bases[stacks_taken++];
 }

@@ -60,9 +60,13 @@ void __tsan_write_range(void* pointer, size_t size) { on_access<kWrite>(CALLER, 
 
 #define EXCHANGE_HOOK(bits, T, strength)                                                                       \
   int __tsan_atomic##bits##_compare_exchange_##strength(volatile T* pointer, T* expected, T value, int, int) { \
+    on_access<kRead>(CALLER, expected, sizeof(T));                                                             \
     const T wanted = *expected;                                                                                \
-    *expected = atomic_update(CALLER, pointer, true, [=](T old) { return old == wanted ? value : old; });      \
-    return *expected == wanted;                                                                                \
+    const T found = atomic_update(CALLER, pointer, true, [=](T old) { return old == wanted ? value : old; });  \
+    if (found == wanted) return true;                                                                          \
+    on_access<kWrite>(CALLER, expected, sizeof(T));                                                            \
+    *expected = found;                                                                                         \
+    return false;                                                                                              \
   }
 
 #define HOOKS(size, bits, T)                                                                             \

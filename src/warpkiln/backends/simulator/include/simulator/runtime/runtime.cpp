@@ -10,6 +10,7 @@
 
 #include "collectives.h"
 #include "hooks.h"
+#include "libc.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -53,6 +54,12 @@ static void on_signal(int number, siginfo_t* information, void* context) {
   stop(report);
 }
 
+static void leave_launch() {
+  is_running = false;
+  checks = 0, stack_base = 0, stack_size = SIZE_MAX, countdown = INT64_MAX;
+  block = nullptr, thread = nullptr;
+}
+
 static void* work(void*) {
   static char signal_stack[256 << 10];
   stack_t alternate = {signal_stack, 0, sizeof signal_stack};
@@ -64,9 +71,7 @@ static void* work(void*) {
     map_shared_memory();
     run_grid();
   }
-  is_running = false;
-  checks = 0, stack_base = 0, stack_size = SIZE_MAX, countdown = INT64_MAX;
-  block = nullptr, thread = nullptr;
+  leave_launch();
   free_slots();
   free(shared_bytes);
   shared_bytes = nullptr;
@@ -112,7 +117,8 @@ EXPORT int warpkiln_start(Launch* described) {
   sigset_t blocked, before;
   sigfillset(&blocked);
   for (int number : kSignals) {
-    sigaction(number, &action, &previous_actions[number]);
+    sigaction(number, nullptr, &previous_actions[number]);  // First, in case a fork comes between the two.
+    sigaction(number, &action, nullptr);
     sigdelset(&blocked, number);
   }
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
@@ -137,6 +143,19 @@ EXPORT int warpkiln_wait() {
   restore_signals();
   is_started = false;
   return true;
+}
+
+// For the child of a fork, which has the launch's state but not its thread. The fork may have come at any step, such
+// as between a free and the next line, so the launch's memory is left alone.
+EXPORT void warpkiln_abandon() {
+  for (int number : kSignals) {
+    struct sigaction now;
+    sigaction(number, nullptr, &now);
+    if (now.sa_sigaction == on_signal) sigaction(number, &previous_actions[number], nullptr);
+  }
+  leave_launch();
+  is_started = false;
+  slots = nullptr, shared_bytes = nullptr, output = nullptr;
 }
 
 // Returns only when no thread is left to touch the caller's memory.

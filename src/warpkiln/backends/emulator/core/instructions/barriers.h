@@ -38,7 +38,7 @@ inline void open_if_complete(Block& block, NamedBarrier& barrier) {
   if (is_for_all ? block.live_warps & ~barrier.arrived : u32(std::popcount(barrier.arrived)) * WARP < barrier.threads) return;
   Machine& machine = *block.warps[0].machine;
   if (barrier.waiting && waiting_at(block.warps[first_of(barrier.waiting)]).mode >= POPC) reduce(block, barrier.waiting);
-  if (machine.checks(RACE) && barrier.waiting == block.live_warps) {
+  if (machine.checks(RACE) && is_for_all && barrier.waiting == block.live_warps) {
     order_block(block);
   } else {
     for (int number : each(barrier.waiting)) release(block.warps[number], ALL_LANES, barrier.released);

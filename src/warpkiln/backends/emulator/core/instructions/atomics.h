@@ -13,10 +13,14 @@ inline void take_operation(Decoder& d) {
   d.has("noftz");
 }
 
-inline u64 combine(u32 operation, Type type, Space space, u64 old, u64 value) {
+// In global memory a sum of floats flushes subnormals, unless it is part of a bulk copy, and one of doubles passes a NaN on as it is.
+inline u64 combine(u32 operation, Type type, Space space, bool is_bulk, u64 old, u64 value) {
+  if (type == F64 && space == Space::GLOBAL)
+    for (const u64 it : {value, old})
+      if (std::isnan(decode(type, it))) return it;
   if (type.is_float()) {
-    Instruction at = {.type = type, .flushes = type == F32 && space == Space::GLOBAL};
-    const floats::Operation function = operation == ADD   ? +[](const Instruction& it, double a, double b, double) { return floats::fused(it, a, 1, b); }
+    Instruction at = {.type = type, .flushes = type == F32 && space == Space::GLOBAL && !is_bulk};
+    const floats::Operation function = operation == ADD   ? +[](const Instruction& it, double a, double b, double) { return floats::fused(it, b, 1, a); }
                                        : operation == MIN ? +[](const Instruction&, double a, double b, double) { return floats::chosen<false>(a, b); }
                                                           : +[](const Instruction&, double a, double b, double) { return floats::chosen<true>(a, b); };
     return operation == EXCH ? value : floats::apply(at, function, old, value, 0);
@@ -36,11 +40,11 @@ inline u64 combine(u32 operation, Type type, Space space, u64 old, u64 value) {
 }
 
 // Combines each element at `data` with one of `values`.
-inline void reduce_into(u32 operation, Type type, Space space, u8* data, const u8* values, u64 size) {
+inline void reduce_into(u32 operation, Type type, Space space, u8* data, const u8* values, u64 size, bool is_bulk = false) {
   for (u64 at = 0; at < size; at += type.bytes()) {
     u64 old = 0, value = 0;
     memcpy(&old, data + at, type.bytes()), memcpy(&value, values + at, type.bytes());
-    value = combine(operation, type, space, old, value);
+    value = combine(operation, type, space, is_bulk, old, value);
     memcpy(data + at, &value, type.bytes());
   }
 }

@@ -8,7 +8,7 @@ using integers::by_type;
 using integers::by_width;
 
 template <class Operator> void logic(Decoder& d) {
-  const Type type = d.type();
+  const Type type = d.it.type = d.type();
   d.require(type == PRED || type.is_integer());
   if (type == PRED) return d.compute([](bool a, bool b) { return bool(Operator()(a, b)); });
   by_width(type, [&]<class T>(T) { d.compute([](T a, T b) { return T(Operator()(a, b)); }); });
@@ -105,11 +105,14 @@ inline void fns(Decoder& d) {
   });
 }
 
+// A field's start or length. PTX says that only the low byte counts, but for 64 bits the GPU reads it all.
+template <class T> u32 field_bound(u32 value) { return sizeof(T) == 8 ? std::min(value, 255u) : value & 255; }
+
 inline void bfe(Decoder& d) {
   by_width(d.it.type = d.type(), [&]<class T>(T) {
     d.compute([](const Instruction& at, T a, u32 start, u32 length) {
       constexpr u32 BITS = 8 * sizeof(T);
-      start &= 255, length &= 255;
+      start = field_bound<T>(start), length = field_bound<T>(length);
       const u32 kept = start < BITS ? std::min(length, BITS - start) : 0;
       const bool is_negative = at.type.is_signed() && length && a >> std::min(start + length - 1, BITS - 1) & 1;
       return T((kept ? a >> start & low_bits(kept) : 0) | (is_negative ? ~low_bits(kept) : 0));
@@ -120,8 +123,8 @@ inline void bfe(Decoder& d) {
 inline void bfi(Decoder& d) {
   by_width(d.type(), [&]<class T>(T) {
     d.compute([](const Instruction&, T field, T into, u32 start, u32 length) {
-      if ((start &= 255) >= 8 * sizeof(T)) return into;
-      const T mask = T(low_bits(length & 255) << start);
+      if ((start = field_bound<T>(start)) >= 8 * sizeof(T)) return into;
+      const T mask = T(low_bits(field_bound<T>(length)) << start);
       return T((into & ~mask) | (field << start & mask));
     });
   });

@@ -18,6 +18,17 @@ inline double whole(double value, Rounding rounding) {
          : rounding == Rounding::DOWN  ? std::floor(value)     : std::ceil(value);
 }
 
+// Conversions to or from a double keep a NaN's sign and what fits of its payload, and so do those that only move bits.
+inline u64 converted_nan(const Instruction& at, u64 bits) {
+  const Type to = at.type.element(), from = at.source_type.element();
+  if (at.rounding == Rounding::AWAY) return (bits & ~low_bits(13)) - (at.mode & FINITE ? 1 << 13 : 0);
+  const bool moves = (to == from ? to.bits > 16 : to == F32 && from == BF16) && !at.flushes && !at.mode;
+  if (!moves && to != F64 && from != F64) return nan_of(to);
+  if (at.flushes && from == F32) bits = nan_of(from);
+  const u64 payload = bits << (64 - from.mantissa) >> (64 - to.mantissa) | u64(!moves) << (to.mantissa - 1);
+  return (bits & sign_of(from) ? sign_of(to) : 0) | overflow_of(to) | payload;
+}
+
 // One element. An integer result is extended as its type says, since its register may be wider.
 inline u64 convert(const Instruction& at, u64 bits) {
   const Type to = at.type.element(), from = at.source_type.element();
@@ -26,7 +37,7 @@ inline u64 convert(const Instruction& at, u64 bits) {
     if (at.saturates) value = to.is_float() ? std::clamp<__int128>(value, 0, 1) : clamped(value, to.bits, to.is_signed());
     return to.is_float() ? encode(to, value < 0, u64(value < 0 ? -value : value), 0, at.rounding) : u64(integer_in(to, u64(value)));
   }
-  double value = decode(from, at.flushes && from == F32 ? flushed(from, bits) : bits);
+  double value = decode(from, at.flushes && from == F32 && to != F16 ? flushed(from, bits) : bits);
   if (at.mode & TO_WHOLE) value = whole(value, at.rounding);
   if (!to.is_float()) {
     if (value != value) return from == F64 || to.bits == 64 ? u64(integer_in(to, u64(1) << (to.bits - 1))) : 0;
@@ -34,8 +45,8 @@ inline u64 convert(const Instruction& at, u64 bits) {
   }
   if (at.saturates) value = value > 0 ? std::min(value, 1.0) : 0;
   if (at.mode & RELU && value <= 0) value = 0;
-  const u64 result = encode(to, value, at.rounding, at.mode & FINITE);
-  return at.flushes && to == F32 ? flushed(to, result) : result;
+  if (value != value) return converted_nan(at, bits);
+  return at.flushes && to == F32 ? encode_flushing(to, value, at.rounding) : encode(to, value, at.rounding, at.mode & FINITE);
 }
 
 // Two sources make a pair, of which the first is the upper half.
@@ -61,6 +72,26 @@ inline void pack(Decoder& d) {
   });
 }
 
+// From float to half or bfloat16, or back. A warp with a value near the end of either's range goes the general way.
+template <bool WIDENS, bool IS_HALF> void ordinarily(Warp& warp, const Instruction& at) {
+  constexpr u32 REBIAS = 112 << 23, LIMIT = WIDENS ? (IS_HALF ? 0x7C00 : 0x7F80) : IS_HALF ? 0x477F0000 : 0x7F000000;
+  const u32* const values = warp.cells<u32>(at.operands[1]);
+  u32 results[WARP], is_rare = 0;
+  for (int lane = 0; lane < WARP; lane++) {
+    const u32 bits = values[lane], size = bits & (WIDENS ? 0x7FFF : 0x7FFFFFFF);
+    is_rare |= size >= LIMIT;
+    if constexpr (!IS_HALF) {
+      results[lane] = WIDENS ? bits << 16 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+    } else if constexpr (WIDENS) {
+      results[lane] = (bits & 0x8000) << 16 | (size < 0x400 ? std::bit_cast<u32>(i32(size) * 0x1p-24f) : (size << 13) + REBIAS);
+    } else {
+      const u32 subnormal = std::bit_cast<u32>(std::bit_cast<float>(size) + 0.5f) - 0x3F000000;
+      results[lane] = (bits >> 16 & 0x8000) | (size < REBIAS + (1 << 23) ? subnormal : (size - REBIAS + 0xFFF + (size >> 13 & 1)) >> 13);
+    }
+  }
+  is_rare ? run(warp, at) : store_lanes(warp, at.operands[0], results);
+}
+
 // The commonest, where both registers have just their types' sizes.
 inline Handler quick_form(const Instruction& it) {
   const Type to = it.type, from = it.source_type;
@@ -70,6 +101,8 @@ inline Handler quick_form(const Instruction& it) {
   if (to.is_integer() && to.bits == 64 && from == S32) return handler([](i32 a) { return i64(a); });
   if (to.is_integer() && to.bits == 64 && from == U32) return handler([](u32 a) { return u64(a); });
   if (to.is_integer() && to.bits == 32 && from.is_integer() && from.bits == 64) return handler([](u64 a) { return u32(a); });
+  if (to == F32 && (from == F16 || from == BF16)) return from == F16 ? ordinarily<true, true> : ordinarily<true, false>;
+  if (from == F32 && (to == F16 || to == BF16)) return to == F16 ? ordinarily<false, true> : ordinarily<false, false>;
   return to == F32 && from == S32 ? handler([](i32 a) { return float(a); }) : run;
 }
 

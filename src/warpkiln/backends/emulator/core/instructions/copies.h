@@ -109,8 +109,20 @@ class BulkCopy {
 
   void write(Watch& watch, const Target& target, Type type, u8* data, const u8* values, u64 size) const {
     watch.write(lane, data, size, nullptr);
-    if (how.reduces) atomics::reduce_into(at.mode, type, target.space, data, values, size);
+    if (how.reduces) atomics::reduce_into(at.mode, type, target.space, data, values, size, true);
     else memmove(data, values, size);
+  }
+
+  // The GPU stores all 16 bytes even where a row of the array ends after `inside` of them.
+  void write_past_row(Stamp writing, Type type, u8* data, const u8* values, u64 inside) const {
+    const auto region_for = [&](u64 size) { return region_with(warp.machine->regions, u64(data), size, true); };
+    const u64 size = region_for(16) ? 16 : inside;
+    if (size < 16 && warp.machine->checks(BOUNDS))
+      fail(warp, lane, at, "bounds", joined("out-of-bounds write of ", counted(16 - inside, "byte"), " ", global_place(*warp.machine, u64(data) + inside),
+                                            ". A GPU stores a box in whole pieces of 16 bytes, even past the end of a row"));
+    const Target target = {data, Space::GLOBAL, nullptr, region_for(size)};
+    Watch watch(warp, at, target, writing);
+    write(watch, target, type, data, values, size);
   }
 
   // Gives the bytes that it moved.
@@ -153,7 +165,8 @@ class BulkCopy {
         if (from < to) of_array.read(bit(lane), global + from, to - from, false), memcpy(piece + from, global + from, to - from);
       } else {
         of_tile.read(bit(lane), piece, 16, false);
-        if (from < to) write(of_array, array, type, global + from, piece + from, to - from);
+        if (to - from == 16) write(of_array, array, type, global, piece, 16);
+        else if (from < to) write_past_row(writing, type, global, piece, to);
       }
     });
     return map.rows() * map.row_bytes();

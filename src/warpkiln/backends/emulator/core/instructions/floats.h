@@ -1,7 +1,7 @@
 // Arithmetic on floats of 16 to 64 bits and their pairs. The instructions that integers have too are entered in arithmetic.h.
 //
 // Below 64 bits a result is worked out in a double, so that only its last rounding counts. Approximate instructions give
-// the correctly rounded result, which is within their error bounds.
+// the correctly rounded result, which is within their error bounds, but sin and cos reduce their angle as the GPU does.
 #pragma once
 #include "../ptx/decoder.h"
 #include "formats.h"
@@ -20,8 +20,7 @@ inline u64 apply(const Instruction& at, Operation operation, u64 a, u64 b, u64 c
     double value = operation(at, part(a), part(b), part(c));
     if (at.saturates) value = value > 0 ? std::min(value, 1.0) : 0;
     if (at.mode & RELU && value <= 0) value = 0;
-    const u64 bits = encode(type, value, at.rounding);
-    all |= (at.flushes ? flushed(type, bits) : bits) << shift;
+    all |= (at.flushes ? encode_flushing(type, value, at.rounding) : encode(type, quieted(value), at.rounding)) << shift;
   }
   return all;
 }
@@ -53,7 +52,7 @@ inline void general(Decoder& d, int sources, Operation operation) {
 // Products of narrower floats are exact in a double.
 inline double fused(const Instruction& at, double a, double b, double c) {
   if (at.type != F64) return sum_to_odd(a * b, c, at.rounding);
-  return rounded(at.rounding, a, b, c, [](double x, double y, double z) { return std::fma(x, y, z); });
+  return with_nan_of(rounded(at.rounding, a, b, c, [](double x, double y, double z) { return std::fma(x, y, z); }), b, c, a);
 }
 
 inline void add(Decoder& d, Type type) {
@@ -63,12 +62,14 @@ inline void add(Decoder& d, Type type) {
 
 inline void sub(Decoder& d, Type type) {
   if (is_plain(d, type) && type == F32) return d.compute([](float a, float b) { return canonical(a - b); });
-  general(d, 2, [](const Instruction& at, double a, double b, double) { return fused(at, b, -1, a); });
+  general(d, 2, [](const Instruction& at, double a, double b, double) { return fused(at, -1, b, a); });
 }
 
 inline void mul(Decoder& d, Type type) {
   if (is_plain(d, type) && type == F32) return d.compute([](float a, float b) { return canonical(a * b); });
-  general(d, 2, [](const Instruction& at, double a, double b, double) { return rounded(at.rounding, a, b, 0, [](double x, double y, double) { return x * y; }); });
+  general(d, 2, [](const Instruction& at, double a, double b, double) {
+    return with_nan_of(rounded(at.rounding, a, b, 0, [](double x, double y, double) { return x * y; }), b, a);
+  });
 }
 
 #if defined(__x86_64__)
@@ -91,7 +92,7 @@ inline void fma(Decoder& d, Type type) {
 
 // A quotient or a root of floats is never so near a float, without being one, that a double rounds to it.
 inline double quotient(const Instruction& at, double a, double b, double) {
-  return rounded(at.rounding, a, b, 0, [](double x, double y, double) { return x / y; });
+  return with_nan_of(rounded(at.rounding, a, b, 0, [](double x, double y, double) { return x / y; }), a, b);
 }
 
 inline void div(Decoder& d, Type type) {
@@ -103,28 +104,39 @@ inline void div(Decoder& d, Type type) {
 }
 
 // The quick forms for doubles read and write only the upper word.
-inline double upper_word(const Instruction& at, double value) {
-  return at.type == F64 && at.flushes ? std::bit_cast<double>(value == value ? std::bit_cast<u64>(value) & ~low_bits(32) : u64(0x7FFFFFFF) << 32) : value;
+template <class Function> double on_upper_word(const Instruction& at, double a, Function function) {
+  if (at.type != F64 || !at.flushes) return function(a);
+  const auto upper = [](double it) { return std::bit_cast<double>(std::bit_cast<u64>(it) & ~low_bits(32)); };
+  const double result = function(upper(a));
+  return upper(result == result ? result : std::bit_cast<double>(nan_of(F64)));
 }
 
 inline void rcp(Decoder& d) {
   d.has("approx"), is_plain(d, d.type());
-  general(d, 1, [](const Instruction& at, double a, double, double) { return upper_word(at, quotient(at, 1, upper_word(at, a), 0)); });
+  general(d, 1, [](const Instruction& at, double a, double, double) { return on_upper_word(at, a, [&](double it) { return quotient(at, 1, it, 0); }); });
 }
 
 inline void sqrt(Decoder& d) {
   d.has("approx"), is_plain(d, d.type());
-  general(d, 1, [](const Instruction& at, double a, double, double) { return rounded(at.rounding, a, 0, 0, [](double x, double, double) { return std::sqrt(x); }); });
+  general(d, 1, [](const Instruction& at, double a, double, double) {
+    return with_nan_of(rounded(at.rounding, a, 0, 0, [](double x, double, double) { return std::sqrt(x); }), a, 0);
+  });
 }
 
 inline void rsqrt(Decoder& d) {
   d.require(d.has("approx")), is_plain(d, d.type());
-  general(d, 1, [](const Instruction& at, double a, double, double) { return upper_word(at, 1 / std::sqrt(upper_word(at, a))); });
+  general(d, 1, [](const Instruction& at, double a, double, double) { return on_upper_word(at, a, [](double it) { return 1 / std::sqrt(it); }); });
 }
 
 template <double (*FUNCTION)(double)> void approximate(Decoder& d) {
   d.require(d.has("approx")), is_plain(d, d.type());
   general(d, 1, [](const Instruction&, double a, double, double) { return FUNCTION(a); });
+}
+
+// The GPU first turns an angle into a float of whole turns, towards zero, and so loses accuracy as the angle grows.
+template <double (*FUNCTION)(double)> double of_turns(double angle) {
+  const double turns = decode(F32, encode(F32, angle * 0x1.45f306p-3, Rounding::ZERO));
+  return FUNCTION(std::fmod(turns, 1.0) * 6.283185307179586);
 }
 
 inline void abs(Decoder& d, Type type) {
@@ -175,7 +187,7 @@ inline void testp(Decoder& d) {
 inline const Family FAMILY = {
     {"fma", [](Decoder& d) { fma(d, d.type()); }},
     {"rcp", rcp}, {"sqrt", sqrt}, {"rsqrt", rsqrt}, {"copysign", copysign}, {"testp", testp},
-    {"sin", approximate<std::sin>}, {"cos", approximate<std::cos>}, {"tanh", approximate<std::tanh>},
+    {"sin", approximate<of_turns<std::sin>>}, {"cos", approximate<of_turns<std::cos>>}, {"tanh", approximate<std::tanh>},
     {"lg2", approximate<std::log2>}, {"ex2", approximate<std::exp2>},
 };
 

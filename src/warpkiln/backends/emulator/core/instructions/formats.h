@@ -52,6 +52,13 @@ inline u64 encode(Type type, double value, Rounding rounding = Rounding::NEAREST
 // A subnormal becomes a zero of its sign.
 inline u64 flushed(Type type, u64 bits) { return bits >> (type.bits - 1 - type.exponent) & low_bits(type.exponent) ? bits : bits & sign_of(type); }
 
+// The same for a result, which is flushed if it would be below the least normal value even with no limit to its exponent.
+inline u64 encode_flushing(Type type, double value, Rounding rounding) {
+  const u64 bits = encode(type, value, rounding), sign = bits & sign_of(type);
+  const bool is_least = bits - sign == u64(1) << type.mantissa;
+  return is_least && encode(type, 2 * value, rounding) - sign < u64(2) << type.mantissa ? sign : flushed(type, bits);
+}
+
 // a + b, with its last bit set if it is inexact. Rounding that to a narrower type is the same as rounding the exact sum.
 inline double sum_to_odd(double a, double b, Rounding rounding = Rounding::NEAREST) {
   const double sum = a + b, of_b = sum - a, lost = (a - (sum - of_b)) + (b - of_b);
@@ -63,6 +70,15 @@ inline double sum_to_odd(double a, double b, Rounding rounding = Rounding::NEARE
 
 // The GPU has one NaN of 32 bits.
 [[gnu::always_inline]] inline float canonical(float value) { return value == value ? value : std::bit_cast<float>(0x7FFFFFFF); }
+
+// A NaN of 64 bits keeps its sign and payload.
+inline double quieted(double value) { return value == value ? value : std::bit_cast<double>(std::bit_cast<u64>(value) | u64(1) << 51); }
+
+// A result that is a NaN becomes the first NaN among the operands, or else the GPU's own. CPUs differ in both.
+inline double with_nan_of(double result, double first, double second, double third = 0) {
+  if (result == result) return result;
+  return quieted(first != first ? first : second != second ? second : third != third ? third : std::bit_cast<double>(u64(0xFFF8) << 48));
+}
 
 // Computes `function` of three doubles under a rounding mode.
 template <class Function> double rounded(Rounding rounding, double a, double b, double c, Function function) {

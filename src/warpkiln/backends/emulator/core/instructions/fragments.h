@@ -35,9 +35,10 @@ struct Fragment {
 
   // The index, in rows of `columns`, of a lane's i-th element.
   int index(int lane, int i) const {
-    const int run = role == ACCUMULATOR ? 2 : per_register(), tile = i / run, down = rows / 8, across = columns / (4 * run);
-    const int row = 8 * (role == B ? tile / across : tile % down) + lane / 4;
-    return row * columns + 4 * run * (role == B ? tile % across : tile / down) + lane % 4 * run + i % run;
+    const int run = role == ACCUMULATOR ? 2 : per_register(), tile = i / run, across = columns / (4 * run);
+    const int down = role == B || rows % 16 ? 1 : 2;  // The tiles of 8 rows that come before the next columns do.
+    const int row = 8 * (tile / (down * across) * down + tile % down) + lane / 4;
+    return row * columns + 4 * run * (tile / down % across) + lane % 4 * run + i % run;
   }
 
   // Calls `visit(index, bits)` for each element.
@@ -80,7 +81,8 @@ template <class T> [[gnu::always_inline]] inline T number_in(Type type, u64 bits
 
 template <class T> [[gnu::always_inline]] inline u64 bits_of(Type type, T value, bool saturates) {
   if constexpr (std::is_same_v<T, i64>) return saturates ? std::clamp<i64>(value, INT32_MIN, INT32_MAX) : value;
-  else return type == F32 ? std::bit_cast<u32>(canonical(float(value))) : encode(type, value);
+  else if constexpr (std::is_same_v<T, double>) return encode(type, value);
+  else return type == F32 ? std::bit_cast<u32>(canonical(value + 0.0f)) : encode(type, value + 0.0f);  // A tensor core gives no -0.
 }
 
 // d += a * b, where a is m by k, b is k by n, and all are in rows.
@@ -88,17 +90,13 @@ template <class T> [[gnu::always_inline]] inline void accumulate_rows(Shape shap
   for (int row = 0; row < shape.m; row++, d += shape.n) {
     for (int k = 0; k < shape.k; k++) {
       const T factor = a[row * shape.k + k], *const other = b + k * shape.n;
-      for (int column = 0; column < shape.n; column++) {
-        if constexpr (std::is_same_v<T, double>) d[column] = __builtin_fma(factor, other[column], d[column]);
-        else d[column] += factor * other[column];  // The product of two narrow floats is exact.
-      }
+      for (int column = 0; column < shape.n; column++) d[column] += factor * other[column];  // The product of two narrow floats is exact.
     }
   }
 }
 
 WITH_FMA static void accumulate(Shape shape, float* d, const float* a, const float* b) { accumulate_rows(shape, d, a, b); }
-inline void accumulate(Shape shape, double* d, const double* a, const double* b) { accumulate_rows(shape, d, a, b); }
-inline void accumulate(Shape shape, i64* d, const i64* a, const i64* b) { accumulate_rows(shape, d, a, b); }
+template <class T> void accumulate(Shape shape, T* d, const T* a, const T* b) { accumulate_rows(shape, d, a, b); }
 
 // Calls `visit` with a value of the type in which an accumulator is computed.
 template <class Visit> void by_accumulator(Type type, Visit visit) {

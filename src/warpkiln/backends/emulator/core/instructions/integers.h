@@ -33,7 +33,8 @@ template <class Function> u32 on_halves(const Instruction& at, u32 a, u32 b, Fun
 
 enum Carrying : u32 { TAKES_CARRY = 1, GIVES_CARRY = 2, SUBTRACTS = 4, HIGH = 8 };
 
-// The sum of the last operand and the one before, or the product of the two before.
+// The sum of the last operand and the one before, or the product of the two before. A subtraction adds the complement,
+// so its carry means that nothing was borrowed.
 inline void with_carry(Warp& warp, const Instruction& at) {
   const int bits = at.type.bits;
   for (int lane : each(warp.lanes)) {
@@ -43,8 +44,8 @@ inline void with_carry(Warp& warp, const Instruction& at) {
       const unsigned __int128 product = at.type.is_signed() ? __int128(sign_extended(a, bits)) * sign_extended(b, bits) : (unsigned __int128)a * b;
       a = u64(product >> (at.mode & HIGH ? bits : 0)) & low_bits(bits);
     }
-    const unsigned __int128 b = (unsigned __int128)warp.get(at.operands.back(), lane) + (at.mode & TAKES_CARRY && warp.carries & bit(lane));
-    const unsigned __int128 total = at.mode & SUBTRACTS ? a - b : a + b;
+    const bool carry = at.mode & TAKES_CARRY ? warp.carries & bit(lane) : at.mode & SUBTRACTS;
+    const unsigned __int128 total = (unsigned __int128)a + (warp.get(at.operands.back(), lane) ^ (at.mode & SUBTRACTS ? low_bits(bits) : 0)) + carry;
     warp.set(at.operands[0], lane, u64(total));
     if (at.mode & GIVES_CARRY) warp.carries = (warp.carries & ~bit(lane)) | Lanes(total >> bits & 1) << lane;
   }

@@ -21,19 +21,28 @@ template <class T> void multiply(Warp& warp, Lanes lanes) {
   it.a.read(warp, at, [&](int index, u64 bits) { a[index] = number_in<T>(it.a.type, bits); });
   it.b.read(warp, at, [&](int index, u64 bits) { b[index % k * n + index / k] = number_in<T>(it.b.type, bits); });
   it.c.read(warp, at, [&](int index, u64 bits) { d[index] = number_in<T>(it.c.type, bits); });
-  if (!it.counts_differences) accumulate(it.shape, d, a, b);
-  for (int i = 0; it.counts_differences && i < m * n * k; i++) d[i / k] += a[i / k / n * k + i % k] != b[i % k * n + i / k % n];
+  const bool is_usual = !it.counts_differences && !std::is_same_v<T, double>;
+  if (is_usual) accumulate(it.shape, d, a, b);
+  for (int i = 0; !is_usual && i < m * n * k; i++) {
+    const T x = a[i / k / n * k + i % k], y = b[i % k * n + i / k % n];
+    d[i / k] = it.counts_differences ? d[i / k] + (x != y) : T(floats::fused(at, x, y, d[i / k]));
+  }
   it.d.write(warp, at, [&](int index) { return bits_of(it.d.type, d[index], at.saturates); });
 }
 
+// wmma's m8n32 is m32n8 transposed: B is held as an A is, and A as a B.
+inline bool is_turned(Shape shape) { return shape.m == 8 && shape.n == 32; }
+
 inline void product(Decoder& d, Shape shape, Type result, Type a, Type b, Type c) {
+  const bool turns = is_turned(shape);
+  if (turns) std::swap(shape.m, shape.n), std::swap(a, b);
   const auto [m, n, k] = shape;
   Product it = {shape, {Fragment::ACCUMULATOR, result, m, n}, {Fragment::A, a, m, k}, {Fragment::B, b, n, k}, {Fragment::ACCUMULATOR, c, m, n}, false};
   require_factors(result, a, b), d.require(c.count == 1 && c.is_float() == result.is_float() && c.bits >= 16 && c.bits <= 64);
   d.it.saturates = result == S32 && d.has("satfinite");
   if (a.bits == 1) it.counts_differences = d.one_of({"and", "xor"}), d.require(d.has("popc"));
-  if (result == F64) d.has("rn");
-  it.d.take(d, true), it.a.take(d, false), it.b.take(d, false), it.c.take(d, false);
+  if (result == F64) d.it.type = F64, d.it.rounding = Rounding(std::max(d.maybe({"rn", "rz", "rm", "rp"}), 0));
+  it.d.take(d, true), (turns ? it.b : it.a).take(d, false), (turns ? it.a : it.b).take(d, false), it.c.take(d, false);
   d.it.more = std::make_shared<Product>(it);
   by_accumulator(result, [&]<class T>(T) { with_whole_warp(d, multiply<T>); });
 }
@@ -87,6 +96,8 @@ inline void wmma(Decoder& d) {
   const Type type = d.type();
   d.require(type.count == 1 && type.bits <= 64);
   Transfer it = {{role, type, role == Fragment::B ? shape.n : shape.m, role == Fragment::ACCUMULATOR ? shape.n : shape.k}, is_by_columns != (role == Fragment::B)};
+  if (is_turned(shape) && role == Fragment::ACCUMULATOR) std::swap(it.fragment.rows, it.fragment.columns), it.is_across = !it.is_across;
+  else if (is_turned(shape)) it.fragment.role = role == Fragment::A ? Fragment::B : Fragment::A;
   d.it.space = d.space();
   if (kind == 1) it.fragment.take(d, true);
   d.address(0, d.it.space);

@@ -44,13 +44,18 @@ def error(answer: bytes, binary: Binary, launch: Launch, settings: Settings) -> 
 
 def _lines(binary: Binary, calls: Sequence[Any]) -> list[Line]:
     """From the innermost outwards, without those in the toolkit's headers."""
-    folders = tuple(os.path.join(it, "") for it in toolkit.header_folders().values() if it)
+    folders = tuple(os.path.join(os.path.normpath(it), "") for it in toolkit.header_folders().values() if it)
     lines = [
         Line(binary.source_path(_unescaped(path)), number) for _, inlined in calls for path, number in inlined if number
     ]
-    users = [it for it in lines if not it.path.startswith(folders) and not _NOT_THE_USERS.search(it.path)]
+    users = [it for it in lines if _is_the_users(it.path, folders)]
     number = calls[0][0]
     return users or lines or [_PtxLine(binary.image.split(b"\n")[number - 1].decode(errors="replace").strip(), number)]
+
+
+def _is_the_users(path: str, toolkit_folders: tuple[str, ...]) -> bool:
+    # nvcc reaches its headers through bin/../include.
+    return not os.path.normpath(path).startswith(toolkit_folders) and not _NOT_THE_USERS.search(path)
 
 
 def _unescaped(path: str) -> str:

@@ -86,6 +86,7 @@ struct Pending {
 // What a warp's threads know beyond their block's barriers.
 struct WarpOrder {
   u32 synced = 0;          // When all its lanes last met.
+  u32 exchanged = 0;       // When they last all traded values, as in a shuffle.
   std::vector<u32> pairs;  // When each lane last met each other one, if any part of the warp has.
   bool has_acquired = false, has_fenced = false, has_observed = false;
   std::array<Knowledge, WARP> acquired;
@@ -129,6 +130,11 @@ struct Warp {
     u32 pc, completion;
   };
   std::unordered_map<u32, Busy> busy_registers;  // Those of a wgmma that is under way, by their offsets.
+  struct Unwritten {
+    Lanes lanes = 0;
+    std::array<std::shared_ptr<const Fault>, WARP> loads;
+  };
+  std::unordered_map<u32, Unwritten> unwritten;  // Registers whose values come from memory that nothing wrote, by their offsets.
 
   template <class T> T* cells(Operand it) const { return reinterpret_cast<T*>(banks[it.bank] + it.offset); }
   u8* cell(Operand it, int lane) const { return cells<u8>(it) + lane * it.cell; }

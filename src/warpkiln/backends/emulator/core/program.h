@@ -81,6 +81,9 @@ struct SharedVariable {
 
 struct Program {
   static constexpr u64 MAX_LOCAL_BYTES = 512 << 10, MAX_PARAMETER_BYTES = 32 << 10, MAX_REGISTER_BYTES = 64 << 20;
+  // The kernel's parameters' address in their own space. It is past any frame's, and fits in 32 bits, as Triton needs.
+  static constexpr u64 FIRST_PARAMETER = 1 << 24;
+  static constexpr u64 RESERVED_SHARED_BYTES = 1024;  // They come before a kernel's own.
 
   const Function* kernel = nullptr;
   std::vector<Instruction> code;
@@ -97,6 +100,8 @@ struct Program {
   std::deque<Variable> variables;  // Those that its functions declare.
   std::vector<SharedVariable> shared;
   u64 static_shared_bytes = 0, dynamic_shared_offset = 0;
+
+  u64 parameter_window() const { return u64(arguments.data()) - FIRST_PARAMETER; }
 };
 
 }  // namespace emulator

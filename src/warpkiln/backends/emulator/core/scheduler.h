@@ -8,6 +8,7 @@
 
 #include "checks/deadlocks.h"
 #include "checks/registers.h"
+#include "checks/unwritten.h"
 #include "instructions/calls.h"
 
 namespace emulator {
@@ -114,11 +115,11 @@ class Scheduler {
     warp.machine = &machine, warp.block = &block, warp.index = number, warp.live = lanes;
     warp.groups.assign(1, {kernel.entry, lanes, Group::READY});
     warp.carries = warp.at_cluster_barrier = 0, warp.poll = nullptr;
-    warp.order.synced = 0, warp.order.pairs.clear(), warp.order.fences.clear();
+    warp.order.synced = warp.order.exchanged = 0, warp.order.pairs.clear(), warp.order.fences.clear();
     if (warp.order.has_acquired) warp.order.acquired = {};
     warp.order.has_acquired = warp.order.has_fenced = warp.order.has_observed = false;
     for (Pending* it : {&warp.copies, &warp.bulk_copies, &warp.products}) it->operations.clear();
-    warp.busy_registers.clear();
+    warp.busy_registers.clear(), warp.unwritten.clear();
     if (!std::exchange(warp.has_called, false) && !kernel.frame_bytes) return;
     for (int lane : each(lanes)) {
       warp.threads[lane].stack.clear(), warp.threads[lane].calls.clear();
@@ -189,8 +190,11 @@ class Scheduler {
       do {
         const Instruction& it = code[warp.pc++];
         warp.lanes = warp.active;
+        const bool has_unwritten = !warp.unwritten.empty();
+        if (has_unwritten) [[unlikely]] UnwrittenFlow(warp, it).check_guard();
         if (it.guard && !(warp.lanes &= it.is_guard_negated ? ~warp.where(it.guard) : warp.where(it.guard))) continue;
         if (!warp.busy_registers.empty()) [[unlikely]] check_registers(warp, it);
+        if (has_unwritten) [[unlikely]] UnwrittenFlow(warp, it).follow();
         it.run(warp, it);
       } while (warp.active && warp.pc != warp.stop_at);
       warp.park(warp.active, warp.pc, Group::READY);

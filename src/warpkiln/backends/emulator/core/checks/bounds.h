@@ -122,6 +122,8 @@ inline Target locate(Warp& warp, int lane, const Request& request, u64 address) 
     if (space != Space::GLOBAL) address -= window;
   } else if (space == Space::PARAMETER && address < Program::MAX_LOCAL_BYTES) {
     space = Space::LOCAL;  // A device function's parameter.
+  } else if (space == Space::PARAMETER) {
+    address += warp.machine->program.parameter_window();
   }
   const Target it = space == Space::SHARED ? locate_shared(warp, lane, request, u32(address))
                     : space == Space::LOCAL ? locate_local(warp, lane, request, address)

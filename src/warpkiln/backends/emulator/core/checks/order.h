@@ -27,6 +27,8 @@ inline Lanes unknown_to(const Warp& warp, int lane, u32 agent, u32 of_warp, Lane
 
 // The lanes of an earlier access that nothing orders before this lane's next one.
 inline Lanes unordered(const Warp& warp, int lane, const Stamp& it) {
+  // A warp issues its loads in order, so one that came before a shuffle cannot see a store that comes after it.
+  if (it.time < warp.order.exchanged && !(it.kind & (Stamp::WRITE | Stamp::DEFERRED)) && it.agent == warp.block->agent && it.warp == warp.index) return 0;
   if (!(it.kind & Stamp::DEFERRED)) return unknown_to(warp, lane, it.agent, it.warp, it.lanes, it.time);
   const Completion& done = warp.machine->completions[it.time];
   if (done.mbarrier && !unknown_to(warp, lane, done.mbarrier, 0, 1, done.phase)) return 0;
@@ -79,6 +81,15 @@ inline void acquire(Warp& warp, Lanes lanes, const Knowledge& from) {
   });
 }
 
+inline void share_acquired(Warp& warp, Lanes lanes) {
+  WarpOrder& order = warp.order;
+  if (!order.has_acquired) return;
+  Knowledge all;
+  by_knowledge(warp, lanes, [&](Lanes alike) { all.join(order.acquired[first_of(alike)]); });
+  for (int lane : each(lanes))
+    if (order.acquired[lane] != all) order.acquired[lane] = all;
+}
+
 // As __syncwarp does.
 inline void order_lanes(Warp& warp, Lanes lanes) {
   WarpOrder& order = warp.order;
@@ -93,11 +104,14 @@ inline void order_lanes(Warp& warp, Lanes lanes) {
       for (int other = 0; other < WARP; other++) latest[other] = lanes & bit(other) ? time : std::max(latest[other], order.pairs[lane * WARP + other]);
     for (int lane : each(lanes)) std::ranges::copy(latest, &order.pairs[lane * WARP]);
   }
-  if (!order.has_acquired) return;
-  Knowledge all;
-  by_knowledge(warp, lanes, [&](Lanes alike) { all.join(order.acquired[first_of(alike)]); });
-  for (int lane : each(lanes))
-    if (order.acquired[lane] != all) order.acquired[lane] = all;
+  share_acquired(warp, lanes);
+}
+
+// As a shuffle or a vote does. It orders none of the lanes' own writes, which takes a __syncwarp. But a GPU acquires for
+// a whole warp, and cooperative groups count on it: one lane acquires, and tells the others by a shuffle.
+inline void order_exchange(Warp& warp, Lanes lanes) {
+  if (lanes == warp.live) warp.order.exchanged = ++warp.block->now;
+  share_acquired(warp, lanes);
 }
 
 // As __syncthreads does. A fence on one side of the barrier serves a strong access on the other, by any thread.

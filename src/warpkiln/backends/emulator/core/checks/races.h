@@ -3,6 +3,7 @@
 #pragma once
 #include "bounds.h"
 #include "shadow.h"
+#include "unwritten.h"
 
 namespace emulator {
 
@@ -195,13 +196,16 @@ class Watch {
 
   [[gnu::noinline]] void check_written(const u8* data, u64 size) const {
     if (!machine.checks(UNINITIALIZED) || std::count(data, data + size, POISON) != i64(size)) return;
+    // Cooperative groups clear each warp's own bit of a word there, whatever the others hold.
+    if (is_shared && data < target.owner->shared.data() + Program::RESERVED_SHARED_BYTES) return;
     if (!is_shared) {
       if (!target.region || !target.region->written) return;
       for (u64 at = u64(data) - target.region->written_from, end = at + size; at < end; at++)
         if (target.region->written[at / 8] >> at % 8 & 1) return;
     }
     const Text what = is_shared ? "uninitialized shared memory, never written by this block" : "uninitialized memory, never written since wk.empty";
-    fail(warp, first_of(now.lanes), at, "uninitialized", joined(what, ": read of ", counted(size, "byte"), " ", place(data)), "uninitialized");
+    const std::string text = joined(what, ": read of ", counted(size, "byte"), " ", place(data));
+    note_unwritten(warp, now.lanes, at, {"uninitialized", text, witness(warp, first_of(now.lanes), at.pc), {}, "uninitialized"});
   }
 
   std::string place(const u8* data) const { return place_of(warp, {const_cast<u8*>(data), target.space, target.owner, nullptr}); }

@@ -6,6 +6,7 @@ namespace emulator::collectives {
 
 // All lanes read before any writes.
 template <class Function> void exchange(Warp& warp, Lanes lanes, Function function) {
+  order_exchange(warp, lanes);
   std::array<std::pair<u64, bool>, WARP> results;
   for (int lane : each(lanes)) results[lane] = function(*warp.at[lane], lane);
   for (int lane : each(lanes)) {

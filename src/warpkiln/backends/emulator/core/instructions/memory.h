@@ -107,7 +107,7 @@ inline void ld(Decoder& d) {
   const u64 size = it.type.bytes(), offset = it.offsets[0];
   if (!symbol || symbol->kind != Symbol::ADDRESS || it.count > 1 || size != it.operands[0].cell || size > 8) return;
   if (offset >= symbol->size || size > symbol->size - offset) return;
-  it.offsets[1] = symbol->value + offset;
+  it.offsets[1] = d.window_of(Space::PARAMETER) + symbol->value + offset;
   it.run = size == 4 ? load_parameter<u32> : load_parameter<u64>;
 }
 

@@ -66,7 +66,7 @@ inline void isspacep(Decoder& d) {
     for (int lane : each(warp.lanes)) {
       const u64 address = warp.get(at.operands[1], lane), mapped = u32(address) >> RANK_SHIFT;
       const bool is_elsewhere = at.space == Space::SHARED && !at.mode && mapped && mapped != warp.block->rank + 1;
-      warp.set_predicate(at.operands[0], lane, (address & ~low_bits(56)) == Decoder::window_of(at.space) && !is_elsewhere);
+      warp.set_predicate(at.operands[0], lane, (address & ~low_bits(56)) == Decoder::fixed_window_of(at.space) && !is_elsewhere);
     }
   };
 }

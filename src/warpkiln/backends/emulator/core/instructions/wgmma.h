@@ -42,24 +42,38 @@ struct Descriptor {
   }
 };
 
-// Reads `count` lines from `first` on, and calls `put(line, k, bits)`. The first of `readers` leaves its stamp.
-template <class Put> void read_lines(const std::vector<Warp*>& readers, const Instruction& at, const Factor& factor, int first, int count, u32 completion, Put put) {
-  Warp& warp = *readers[0];
+// A GPU starts a product only once all four warps have come, so its reads come after what any of them did or knew.
+// While this lives, lane 0 of each knows all that. Their own accesses gain no order from it.
+class Meeting {
+  const std::vector<Warp*>& warps;
+  std::array<Knowledge, WARPS> own;
+
+ public:
+  explicit Meeting(const std::vector<Warp*>& of) : warps(of) {
+    Knowledge all;
+    for (Warp* warp : warps) release(*warp, ALL_LANES, all);
+    for (int i = 0; i < WARPS; i++) own[i] = std::exchange(warps[i]->order.acquired[0], all);
+  }
+  ~Meeting() {
+    for (int i = 0; i < WARPS; i++) warps[i]->order.acquired[0] = own[i];
+  }
+};
+
+// Reads `count` lines from `first` on, and calls `put(line, k, bits)`.
+template <class Put> void read_lines(Warp& warp, const Instruction& at, const Factor& factor, int first, int count, u32 completion, Put put) {
   const Descriptor descriptor(warp.get(at.operands[factor.descriptor], 0));
   const int size = factor.type.bytes(), per_piece = 16 / size, k_count = 32 / size;
   std::optional<Target> tile;
-  std::vector<Watch> watches;
+  std::optional<Watch> watch;
   for (int piece = 0; piece < 2 * count; piece++) {
     const int line = first + (factor.is_transposed ? piece / k_count * per_piece : piece / 2), k = factor.is_transposed ? piece % k_count : piece % 2 * per_piece;
     const u64 address = factor.is_transposed ? descriptor.across_lines(line * size, k) : descriptor.along_k(line, k * size);
     if (!tile || !tile->region || !holds(*tile->region, address, 16)) {
-      watches.clear();
       tile = locate(warp, 0, {at, Space::SHARED, 16, 16, false}, address);
-      for (Warp* reader : readers) watches.emplace_back(*reader, at, *tile, deferred(*reader, 0, at, 0, completion));
+      watch.emplace(warp, at, *tile, deferred(warp, 0, at, 0, completion));
     }
     const u8* const data = warp.block->shared.data() + address;
-    watches[0].read(1, data, 16);
-    for (size_t other = 1; other < watches.size(); other++) watches[other].check_read(1, data, 16);
+    watch->read(1, data, 16);
     for (int i = 0; i < per_piece; i++) {
       const u64 bits = size == 1 ? data[i] : size == 2 ? reinterpret_cast<const u16*>(data)[i] : reinterpret_cast<const u32*>(data)[i];
       put(line - first + (factor.is_transposed ? i : 0), k + (factor.is_transposed ? 0 : i), bits);
@@ -88,10 +102,11 @@ template <class T> void multiply(Warp& last, Lanes lanes) {
   std::vector<T> all(ROWS_EACH * k + k * n + ROWS_EACH * n);
   T *const a = all.data(), *const b = a + ROWS_EACH * k, *const d = b + k * n;
   const auto number = [](const Factor& factor, u64 bits) { return factor.is_negated ? -number_in<T>(factor.type, bits) : number_in<T>(factor.type, bits); };
-  read_lines(warps, at, it.b, 0, n, completion, [&](int line, int place, u64 bits) { b[place * n + line] = number(it.b, bits); });
+  const Meeting meeting(warps);
+  read_lines(*warps[0], at, it.b, 0, n, completion, [&](int line, int place, u64 bits) { b[place * n + line] = number(it.b, bits); });
   for (Warp* warp : warps) {
     if (!it.a.descriptor) it.held_a.read(*warp, at, [&](int index, u64 bits) { a[index] = number(it.a, bits); });
-    else read_lines({warp}, at, it.a, warp->index % WARPS * ROWS_EACH, ROWS_EACH, completion, [&](int line, int place, u64 bits) { a[line * k + place] = number(it.a, bits); });
+    else read_lines(*warp, at, it.a, warp->index % WARPS * ROWS_EACH, ROWS_EACH, completion, [&](int line, int place, u64 bits) { a[line * k + place] = number(it.a, bits); });
     if (warp->get(at.operands[it.adds], 0)) it.d.read(*warp, at, [&](int index, u64 bits) { d[index] = number_in<T>(it.d.type, bits); });
     else std::fill_n(d, ROWS_EACH * n, T());
     accumulate({ROWS_EACH, n, k}, d, a, b);

@@ -53,7 +53,7 @@ class Assembler {
     }
     program.arguments = Memory(program.argument_bytes, 1024);
     for (size_t i = 0; i < kernel.parameters.size(); i++)
-      names.define(kernel.parameters[i].name, {Symbol::ADDRESS, u64(program.arguments.data()) + program.parameters[i].offset, program.parameters[i].size, Space::PARAMETER});
+      names.define(kernel.parameters[i].name, {Symbol::ADDRESS, Program::FIRST_PARAMETER + program.parameters[i].offset, program.parameters[i].size, Space::PARAMETER});
   }
 
   // A branch may come before its label.

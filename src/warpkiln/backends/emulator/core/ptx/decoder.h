@@ -170,7 +170,9 @@ class Decoder {
     return {argument.terms.begin() + 1, argument.terms.end()};
   }
 
-  static u64 window_of(Space space) { return space == Space::SHARED ? SHARED_WINDOW : space == Space::LOCAL ? LOCAL_WINDOW : 0; }
+  // What makes an address in a space generic.
+  u64 window_of(Space space) const { return space == Space::PARAMETER ? names.parameter_window() : fixed_window_of(space); }
+  static u64 fixed_window_of(Space space) { return space == Space::SHARED ? SHARED_WINDOW : space == Space::LOCAL ? LOCAL_WINDOW : 0; }
 
   const Symbol& symbol_of(Text name) {
     const Symbol* const found = names.find(name);

@@ -23,7 +23,7 @@ struct Symbol {
 inline Slot slot_of(const Symbol& it) { return {it.value, it.operand ? u64(it.type.bytes()) : it.size, it.operand}; }
 
 class Names {
-  static constexpr u64 FIRST_SHARED_OFFSET = 1024, GAP = 1024, MAX_GAPS = 24;
+  static constexpr u64 GAP = 1024, MAX_GAPS = 24, SCRATCH_OFFSET = 256, SCRATCH_BYTES = 288;
 
   struct Level {
     std::unordered_map<Text, Symbol> symbols;
@@ -34,7 +34,7 @@ class Names {
   Program& program;
   std::vector<Level> levels = {{}};  // The first has those of the module's that the kernel uses.
   std::map<std::pair<u64, u8>, Operand> constants;
-  u64 shared_end = FIRST_SHARED_OFFSET, dynamic_alignment = 0;
+  u64 shared_end = Program::RESERVED_SHARED_BYTES, dynamic_alignment = 0;
   std::optional<Operand> dynamic_start;
 
  public:
@@ -45,6 +45,7 @@ class Names {
 
   void open() { levels.emplace_back(); }
   void close() { levels.pop_back(); }
+  u64 parameter_window() const { return program.parameter_window(); }
   size_t depth() const { return levels.size() - 1; }
   void define(Text name, const Symbol& it) { levels.back().symbols.insert_or_assign(name, it); }
 
@@ -104,6 +105,11 @@ class Names {
     if (const auto found = module.variables.find(name); found != module.variables.end()) {
       const Variable& it = found->second;
       return &(levels[0].symbols[name] = it.space == Space::SHARED ? place_shared(it) : Symbol{Symbol::ADDRESS, u64(it.memory.data()), it.size, it.space});
+    }
+    // It has room only in a kernel that asks for it, so that elsewhere a stray access to it is out of bounds.
+    if (name == "%reserved_smem_offset_1") {
+      program.shared.push_back({"scratch of cooperative groups", SCRATCH_OFFSET, SCRATCH_BYTES});
+      return &(levels[0].symbols[name] = {Symbol::ADDRESS, SCRATCH_OFFSET, SCRATCH_BYTES, Space::SHARED});
     }
     const auto function = module.function_numbers.find(name);
     if (function == module.function_numbers.end()) return nullptr;

@@ -114,6 +114,7 @@ struct Warp {
   i64 quantum = 0;
   std::array<const Instruction*, WARP> at = {};  // The last instruction that each lane met others at.
   std::array<Lanes, WARP> members = {};
+  bool is_at_one = false;  // Whether all of `at` are known to be the same.
 
   bool has_polled = false, has_changed = false;  // Since it last went round a loop.
   const Instruction* poll = nullptr;

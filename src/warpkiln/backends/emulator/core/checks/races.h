@@ -66,6 +66,23 @@ class Watch {
     if (*data == POISON && needs_value && !(found & Cell::WRITTEN)) [[unlikely]] check_written(data, size);
   }
 
+  // For a plain access that is a Run. Gives the lanes that must still be reported one by one.
+  Lanes run(Lanes lanes, const u8* data, u64 size, u64 stride) {
+    const bool writes = now.kind & Stamp::WRITE;
+    const u64 bytes = size + stride * (std::popcount(lanes) - 1);
+    const bool may_be_unwritten = !is_shared && target.region->written;
+    if ((has_cells && !finds_races) || (may_be_unwritten && !writes && std::memchr(data, POISON, bytes) && !is_written(u64(data), bytes))) return lanes;
+    if (may_be_unwritten && writes) mark_written(*target.region, u64(data), bytes);
+    if (!finds_races) return 0;
+    for (const u8* const end = data + bytes; lanes;) {
+      const u64 part = std::min<u64>(end - data, Shadow::ALIGNMENT - u64(data) % Shadow::ALIGNMENT);
+      now.lanes = stride ? lanes & low_bits(first_of(lanes) + (part >> std::countr_zero(size))) : lanes;
+      if (!shadow.add_run(now, data, part, stride, block, is_shared, is_private)) break;
+      lanes &= ~now.lanes, data += part;
+    }
+    return lanes;
+  }
+
   // For an atomic operation, whose write then counts as its access.
   void require_written(int lane, const u8* data, u64 size) {
     now.lanes = bit(lane);
@@ -108,6 +125,14 @@ class Watch {
   }
 
  private:
+  bool is_written(u64 address, u64 size) const {
+    for (u64 at = address - target.region->written_from, end = at + size, count; at < end; at += count) {
+      count = std::min(8 - at % 8, end - at);
+      if (~target.region->written[at / 8] & low_bits(count) << at % 8) return false;
+    }
+    return true;
+  }
+
   u32 summary_of(const Stamp& it) const {
     const u32 outside = it.kind & Stamp::DEFERRED || it.agent != block.agent ? Cell::OUTSIDERS : 0;
     if (!(it.kind & Stamp::STRONG)) return outside | (it.kind & Stamp::WRITE ? Cell::REPEATS : Cell::WEAK_READS);

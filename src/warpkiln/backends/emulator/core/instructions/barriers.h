@@ -54,7 +54,7 @@ inline void come_to_barrier(Warp& warp, Lanes lanes) {
   const int first = first_of(lanes);
   const Instruction& at = *warp.at[first];
   Block& block = *warp.block;
-  if (at.count && warp.machine->checks(BARRIER))
+  if (at.count && !warp.is_at_one && warp.machine->checks(BARRIER))
     for (int lane : each(lanes))
       if (warp.at[lane] != &at) fail_apart(warp, lane, warp, first, "barrier", "A condition around __syncthreads() must be the same for the whole warp");
   const u64 number = warp.get(at.operands[at.written], first), threads = warp.get(at.operands[at.written + 1], first);

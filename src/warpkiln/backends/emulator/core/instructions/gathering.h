@@ -39,7 +39,10 @@ inline void let_lanes_meet(Warp& warp) {
 template <bool HAS_MASK> void gather_lanes(Warp& warp, const Instruction& at) {
   const u32* const masks = HAS_MASK ? warp.cells<u32>(at.operands.back()) : nullptr;
   const Lanes first = HAS_MASK ? masks[first_of(warp.lanes)] : ALL_LANES;
-  Lanes differences = 0;
+  Lanes differences = 0, common = warp.lanes;
+  for (int lane = 0; HAS_MASK && lane < WARP; lane++) common &= masks[lane];
+  if (common == ALL_LANES) return warp.members.fill(ALL_LANES), warp.at.fill(&at), warp.is_at_one = true, at.together(warp, ALL_LANES);
+  warp.is_at_one = false;
   for (int lane : each(warp.lanes)) {
     const Lanes mask = warp.members[lane] = HAS_MASK ? masks[lane] : ALL_LANES;
     if (!(mask & bit(lane))) fail(warp, lane, at, "mask", joined("lane ", lane, " is not in the mask ", hex(mask), " that it passes"));

@@ -37,7 +37,51 @@ inline void gather(Warp& warp, Operand to, Type type, Lanes lanes, u8* const* da
   }
 }
 
+// The bytes from each lane's address to the next one's, if that is always `size` or always 0. The lanes have no gaps.
+template <class Cell> std::optional<u64> stride_of(const Cell* addresses, int count, u64 size) {
+  const Cell stride = count > 1 ? addresses[1] - addresses[0] : size;
+  Cell differences = stride && stride != size;
+  for (int i = 1; i < count; i++) differences |= addresses[i] - addresses[i - 1] - stride;
+  return differences ? std::nullopt : std::optional<u64>(stride);
+}
+
+// Checks a plain load or store of 4-byte values at once, if it is a Run in the block's own or global memory, and does it.
+template <bool WRITES> bool as_run(Warp& warp, const Instruction& at, Operand base) {
+  const int first = first_of(warp.lanes), count = std::popcount(warp.lanes);
+  const Operand* const values = &at.operands[WRITES];
+  const u64 size = 4 * at.count;
+  if (at.ordering.is_strong || at.type.bytes() != 4 || at.space == Space::LOCAL || warp.lanes >> first != low_bits(count)) return false;
+  if (std::any_of(values, values + at.count, [](Operand it) { return it.cell != 4; })) return false;
+  const auto stride = base.cell == 4 ? stride_of(warp.cells<u32>(base) + first, count, size) : stride_of(warp.cells<u64>(base) + first, count, size);
+  if (!stride || (WRITES && !*stride)) return false;
+  const u64 address = warp.get(base, first) + at.offsets[0];
+  const Target target = locate(warp, first, {at, at.space, size, size, WRITES}, base.cell == 4 ? u32(address) : address);
+  if (!target.region || target.region->axes || u64(target.data) % size || (target.owner && target.owner != warp.block)) return false;
+  const u64 offset = u64(target.data) - u64(target.owner ? target.owner->shared.data() : nullptr) - target.region->address;
+  if (offset + *stride * (count - 1) + size > target.region->size) return false;
+
+  Watch watch(warp, at, target, stamp_of(warp, 0, at, kind_of(at.ordering, WRITES)));
+  const Lanes left = watch.run(warp.lanes, target.data, size, *stride);
+  if (!WRITES && left && !*stride) watch.read(left, target.data, size);
+  for (int lane : each(*stride ? left : 0)) {
+    const u8* const data = target.data + (lane - first) * size;
+    u32 words[8];
+    for (u32 part = 0; WRITES && part < at.count; part++) words[part] = warp.cells<u32>(values[part])[lane];
+    WRITES ? watch.write(lane, data, size, reinterpret_cast<const u8*>(words)) : watch.read(bit(lane), data, size);
+  }
+  for (u32 part = 0; part < at.count; part++) {
+    u32* const cells = warp.cells<u32>(values[part]) + first;
+    u32* const words = reinterpret_cast<u32*>(target.data) + part;
+    const u64 step = *stride / 4;
+    if (step == 1) WRITES ? memcpy(words, cells, 4 * count) : memcpy(cells, words, 4 * count);
+    else for (int i = 0; i < count; i++) WRITES ? words[i * step] = cells[i] : cells[i] = words[i * step];
+  }
+  if (WRITES) note_change(warp);
+  return true;
+}
+
 inline void load(Warp& warp, const Instruction& at) {
+  if (as_run<false>(warp, at, at.operands.back())) return;
   const int each_size = at.type.bytes();
   const u64 size = each_size * at.count;
   locate_lanes(warp, warp.lanes, {at, at.space, size, size, false}, at.operands.back(), at.offsets[0], [&](Lanes lanes, const Target& target, u8* const* data) {
@@ -71,6 +115,7 @@ template <class Cell> void load_parameter(Warp& warp, const Instruction& at) {
 }
 
 inline void store(Warp& warp, const Instruction& at) {
+  if (as_run<true>(warp, at, at.operands[0])) return;
   const u64 size = at.type.bytes() * at.count;
   locate_lanes(warp, warp.lanes, {at, at.space, size, size, true}, at.operands[0], at.offsets[0], [&](Lanes lanes, const Target& target, u8* const* data) {
     Watch watch(warp, at, target, stamp_of(warp, 0, at, kind_of(at.ordering, true)));

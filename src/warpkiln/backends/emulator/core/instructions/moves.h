@@ -10,6 +10,8 @@ inline void copy_cells(Warp& warp, const Instruction& at) {
 
 // `count` is the size of each part.
 inline void pack(Warp& warp, const Instruction& at) {
+  const auto halves = [](u32 low, u32 high) { return (low & 0xFFFF) | high << 16; };
+  if (at.count == 2 && at.operands.size() == 3) return Lanewise<std::remove_const_t<decltype(halves)>>::run(warp, at);
   for (int lane : each(warp.lanes)) {
     u8 whole[16] = {};
     for (size_t part = 1; part < at.operands.size(); part++) memcpy(whole + (part - 1) * at.count, warp.cell(at.operands[part], lane), at.count);
@@ -18,6 +20,11 @@ inline void pack(Warp& warp, const Instruction& at) {
 }
 
 inline void unpack(Warp& warp, const Instruction& at) {
+  if (at.count == 2 && at.written == 2 && at.operands[0].cell == 4 && at.operands[1].cell == 4) {
+    u32 parts[2][WARP];
+    for (int lane = 0; lane < WARP; lane++) parts[0][lane] = warp.cells<u32>(at.operands[2])[lane] & 0xFFFF, parts[1][lane] = warp.cells<u32>(at.operands[2])[lane] >> 16;
+    return store_lanes(warp, at.operands[0], parts[0]), store_lanes(warp, at.operands[1], parts[1]);
+  }
   for (int lane : each(warp.lanes)) {
     u8 whole[16];
     memcpy(whole, warp.cell(at.operands.back(), lane), at.operands.back().cell);

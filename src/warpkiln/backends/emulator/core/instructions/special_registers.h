@@ -1,5 +1,7 @@
 // %tid, %clock and the other special registers.
 #pragma once
+#include <numeric>
+
 #include "../machine.h"
 
 namespace emulator {
@@ -71,11 +73,13 @@ inline void read_special_register(Warp& warp, const Instruction& at) {
   const Settings& launch = warp.machine->settings;
   const int axis = at.mode % 3;
   // Where a warp lies within one row of the block, its lanes count up from the first.
-  const bool counts_up = it.name == "%tid" && axis == 0;
-  const bool is_regular = it.name == "%tid" ? launch.block[0] % WARP == 0 : !it.name.starts_with("%lane") && it.name != "%is_explicit_cluster";
+  const bool is_thread = &it == SPECIAL_REGISTERS, counts_up = is_thread && axis == 0;
+  const bool is_regular = is_thread ? launch.block[0] % WARP == 0 : it.name[1] != 'l' && it.name[1] != 'i';  // Not %lane... or %is_...
   if (is_regular && at.operands[0].cell == 4) {
     const u32 first = it.read(warp, launch, 0, axis);
-    for (int lane = 0; lane < WARP; lane++) warp.cells<u32>(at.operands[0])[lane] = first + (counts_up ? lane : 0);
+    u32* const cells = warp.cells<u32>(at.operands[0]);
+    if (counts_up) std::iota(cells, cells + WARP, first);
+    else std::fill_n(cells, WARP, first);
     return;
   }
   for (int lane : each(warp.lanes)) warp.set(at.operands[0], lane, it.read(warp, launch, lane, axis));

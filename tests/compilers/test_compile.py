@@ -373,6 +373,19 @@ def test_headers_with_byte_order_marks_give_the_same_code_and_lines(tmp_path):
         project(marked, "\ufeff", "nothing").compile("sm_90")
 
 
+@pytest.mark.parametrize(
+    ("declaration", "value"),
+    [
+        ("constexpr int M_PI = 314;", "M_PI"),
+        ("typedef long long uint;", "306 + sizeof(uint)"),
+        ("enum { INT_MAX = 314 };", "INT_MAX"),
+    ],
+)
+def test_a_source_may_declare_a_name_that_nvcc_would_give(declaration, value):
+    kernel = wk.Module(f"{declaration}\n__global__ void k(int* x) {{ *x = {value}; }}").kernel("k")
+    assert b" 314;" in kernel.compile("compute_90").image
+
+
 def test_what_nvcc_gives_without_an_include_is_there(tmp_path):
     (tmp_path / "math.h").write_text("#error This is the user's own, and is not meant.")
     body = "__global__ void k(float* x, uint* n) { x[0] = -INFINITY; x[1] = M_PI; *n = INT_MAX; }"

@@ -32,6 +32,9 @@ _REFUSED = {
 }
 _NAMES_FILE = "__nv_name_map"
 _IMPLICIT_HEADER = os.path.join(STAND_IN_HEADERS, "__implicit.h")
+_IMPLICIT_NAME = re.compile(
+    rf"\b(?:uint|ushort|offsetof|NULL|NAN|INFINITY|CHAR_BIT|(?:M|FP|HUGE)_\w+|\w+_M(?:AX|IN))\b|{re.escape(STAND_IN_HEADERS)}"
+)
 _DEFINES_FILE = "__nv_defines"
 # NVRTC's built-in header has plain names such as T, which a macro would break. It looks only at macros like these.
 _SEEN_BY_BUILTINS = re.compile(r"_|NDEBUG\b|CUDA_|NV_")
@@ -126,6 +129,11 @@ class Nvrtc:
                 quiet = "-D__CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__"  # Or one of its own includes warns.
                 job = job._replace(options=[f"--pre-include={header}", quiet, *job.options])
                 result = self._run(job)
+        if not result.succeeded and _IMPLICIT_NAME.search(result.log):
+            # A source that was written for NVRTC alone may declare such a name for itself.
+            bare = job._replace(options=[option for option in job.options if not option.endswith(_IMPLICIT_HEADER)])
+            if (retried := self._run(bare)).succeeded:
+                return bare, retried
         return job, result
 
     def _run(self, job: Job) -> Result:

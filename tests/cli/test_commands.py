@@ -49,7 +49,7 @@ def test_without_a_gpu_the_demo_audits_simulates_and_says_what_it_left_out(run, 
     for target in "sm_80", "sm_90a", "sm_120f", "gfx942":
         report = kernel.audit(target)
         assert (int(rows[target][0]), int(rows[target][3])) == (report.registers, report.spills)
-    assert re.findall(r"simulating (\w+) .* verified", printed) == ["sm_90a", "gfx942"]
+    assert re.findall(r"ulating (\w+) .* verified", printed) == ["sm_90a", "gfx942"]
     assert printed.count("Left out") == 1 and "Left out: the run on a GPU" in printed
 
 
@@ -58,7 +58,7 @@ def test_the_demo_needs_neither_clang_nor_a_host_compiler(run, no_gpu, monkeypat
     monkeypatch.setattr(host, "find", missing("no g++"))
     printed = run("demo").out
     assert "gfx1201, since no clang" in printed and "the simulator, since no g++" in printed
-    assert "verified" not in printed
+    assert re.findall(r"(\w+ \w+) from its PTX.* verified", printed) == ["emulating sm_90a"]
 
 
 def test_the_demo_fails_if_its_kernel_is_wrong(run, no_gpu, monkeypatch, tmp_path):

@@ -55,6 +55,7 @@ class BundledUnit:
             (built, image)
             for built, image in self._holders.get(names[0], ())
             if (built.name == target.name if request.exact else built.runs_on(target) or _needs_no_gpu(image, names))
+            and (built.is_ptx or not request.needs_ptx)
             and set(names) <= set(map(plain, image.symbols))
         ]
         if not usable:

@@ -43,6 +43,8 @@ class Imported:
             missing = "has no host functions" if request.code == DEVICE_CODE else "the simulator needs C++ source"
             raise CompileError(f"{source.name} is compiled device code, and {missing}")
         usable = [image for image in _images(source) if image.target.runs_on(target)]
+        if request.needs_ptx and not (usable := [image for image in usable if image.target.is_ptx]):
+            raise TargetError(f"the emulator runs PTX, and {source.name} has none that runs on {target}")
         if not usable:
             held = ", ".join(dict.fromkeys(map(str, targets(source))))
             raise TargetError(f"{source.name} has code for {held}, and none that runs on {target}")

@@ -47,7 +47,7 @@ class Origin:
         self, target: Target, names: Sequence[str], code: Code = DEVICE_CODE, *, exact: bool = False
     ) -> Request:
         if code == PTX_CODE:
-            target, code = target.ptx, DEVICE_CODE
+            return Request(self.source, target.ptx, tuple(names), exact=exact, needs_ptx=True)
         return Request(self.source, target, tuple(names), code, exact=exact)
 
     def build(self, request: Request) -> Build:

@@ -18,7 +18,7 @@ from ..tuning import benchmark
 _SOURCE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "demo", "rmsnorm.cu")
 _THREADS, _EPSILON = 512, 1e-6
 _NVIDIA, _AMD = ("sm_80", "sm_89", "sm_90a", "sm_100f", "sm_120f"), ("gfx942", "gfx950", "gfx1201")
-_SIMULATED = ("sm_90a", "gfx942")  # Warps of 32 and of 64.
+_EMULATED, _SIMULATED = "sm_90a", "gfx942"
 
 
 def demo() -> None:
@@ -31,7 +31,7 @@ def demo() -> None:
         _run_on_gpu(kernel)
     else:
         left_out.append("the run on a GPU and its bandwidth, since no NVIDIA GPU is in use")
-        left_out += _run_in_simulator(kernel)
+        left_out += _run_on_cpu(kernel)
     for part in left_out:
         print(f"Left out: {part}")
 
@@ -56,16 +56,18 @@ def _audit(kernel: Kernel) -> list[str]:
     return left_out
 
 
-def _run_in_simulator(kernel: Kernel) -> list[str]:
+def _run_on_cpu(kernel: Kernel) -> list[str]:
+    from ..backends.emulator import emulate
     from ..backends.simulator import simulate
 
+    with emulate(_EMULATED):
+        _verified(kernel, 16, 8192, f"the CPU, emulating {_EMULATED} from its PTX")
     try:
         name, version = host.find().version
     except CompileError as error:
         return [f"the run in the simulator, since {error}"]
-    for target in _SIMULATED:
-        with simulate(target):
-            _verified(kernel, 16, 8192, f"the CPU, simulating {target} with {name} {version}")
+    with simulate(_SIMULATED):
+        _verified(kernel, 16, 8192, f"the CPU, simulating {_SIMULATED} with {name} {version}")
     return []
 
 

@@ -177,6 +177,8 @@ class Request:
     """They name folders and the times of files, so a bundle goes without."""
     exact: bool = field(default=True, compare=False)
     """If not, a binary that was built for another target and runs on this one will do."""
+    needs_ptx: bool = field(default=False, compare=False)
+    """If so, machine code will not do, even if it runs on the GPU that the target is the twin of."""
     also: tuple[str, ...] = field(default=(), compare=False)
     """Names to take along if a compiler has to run, so that later requests for them are hits."""
 

@@ -90,11 +90,11 @@ class Callee(StreamErrors):
 
     def _misplaced(self, index: int, memory: int, expected: int) -> NoReturn:
         if expected == api.HOST_MEMORY:
-            problem = "must be on the host, since the simulator is running the kernel, got an array on a GPU"
+            problem = "must be on the host, since the kernel runs on the CPU, got an array on a GPU"
         elif memory == api.HOST_MEMORY:
             problem = (
                 "must be on a GPU, got an array on the host; copy it there with wk.asarray(), "
-                "or run the kernel in the simulator, inside `with wk.simulate(target):`"
+                "or run the kernel on the CPU, inside `with wk.emulate(target):` or `with wk.simulate(target):`"
             )
         else:
             problem = f"must be in an NVIDIA GPU's memory, got an array of DLPack device type {memory}"

@@ -47,7 +47,7 @@ class Function(Callee, HostFunction):
     # The launcher calls the rest.
 
     def _load(self, backend: api.Backend, ordinal: int) -> LoadedFunction:
-        device, absence = None, "the simulator runs kernels only, so launch those"
+        device, absence = None, "the emulator and the simulator run kernels only, so launch those"
         if backend.memory == api.CUDA_MEMORY:
             try:
                 device = device_of(backend, backend.current_device() if ordinal < 0 else ordinal)

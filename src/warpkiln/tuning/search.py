@@ -65,7 +65,7 @@ class Search:
             raise LaunchError(
                 f"{culprit.kernel.name} with {describe(culprit.config)} faulted during tuning, and CUDA does not "
                 f"recover from that within a process ({error.status}). Mend it or have make return None for it; "
-                "wk.simulate() finds the line"
+                "wk.emulate() finds the line"
             ) from culprit.error
 
     def _admit_all(self, candidates: Sequence[Candidate]) -> None:

@@ -271,11 +271,11 @@ class Call:
         if it.memory != api.active().memory:
             if it.memory == api.CUDA_MEMORY:
                 raise ArgumentError(
-                    f"{name} must be on the host, since the simulator is running, got an array on a GPU"
+                    f"{name} must be on the host, since the kernels run on the CPU, got an array on a GPU"
                 )
             raise ArgumentError(
                 f"{name} must be on a GPU, got an array on the host; copy it there with wk.asarray(), "
-                "or run in the simulator, inside `with wk.simulate(target):`"
+                "or run on the CPU, inside `with wk.emulate(target):` or `with wk.simulate(target):`"
             )
         self.device = self.device or Device(it.device)
         if it.device != self.device.ordinal:

@@ -62,7 +62,7 @@ class CudaBackend(Backend):
         except OSError:
             raise DriverError(
                 f"there is no NVIDIA driver ({_LIBRARY}) on this machine. "
-                "Compiling and auditing need none, and wk.simulate() runs kernels on the CPU."
+                "Compiling and auditing need none, and wk.emulate() and wk.simulate() run kernels on the CPU."
             ) from None
         from cuda.bindings import driver
 

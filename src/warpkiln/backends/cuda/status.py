@@ -27,7 +27,7 @@ _CUTLASS = (
     *("kErrorNotSupported", "kErrorWorkspaceNull", "kErrorInternal", "kErrorArchMismatch", "kErrorInsufficientDriver"),
     *("kErrorMemoryAllocation", "kInvalid"),
 )
-_FAULT = "A kernel has faulted, perhaps an earlier one. Set WARPKILN_SYNC=1 to learn which, or use wk.simulate()."
+_FAULT = "A kernel has faulted, perhaps an earlier one. Set WARPKILN_SYNC=1 to learn which, or use wk.emulate()."
 _ADVICE = {
     "CUDA_ERROR_ILLEGAL_ADDRESS": _FAULT,
     "CUDA_ERROR_INVALID_ADDRESS_SPACE": _FAULT,
@@ -35,7 +35,7 @@ _ADVICE = {
     "CUDA_ERROR_ILLEGAL_INSTRUCTION": _FAULT,
     "CUDA_ERROR_LAUNCH_FAILED": _FAULT,
     "CUDA_ERROR_ASSERT": _FAULT,
-    "CUDA_ERROR_NO_DEVICE": "The driver sees no GPU; check CUDA_VISIBLE_DEVICES, or use wk.simulate().",
+    "CUDA_ERROR_NO_DEVICE": "The driver sees no GPU; check CUDA_VISIBLE_DEVICES, or use wk.emulate().",
     "CUDA_ERROR_NOT_INITIALIZED": "A process forked after its parent used the GPU cannot use it; start it with spawn.",
     "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "The driver is older than the compiler; update the driver.",
     "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED": "A graph cannot capture this; do it before the capture.",

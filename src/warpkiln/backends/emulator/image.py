@@ -28,8 +28,6 @@ class Image:
     """Freed when nothing refers to it, so a graph or a launch in progress keeps it."""
 
     def __init__(self, binary: Binary, target: Target) -> None:
-        if not binary.target.is_ptx:
-            raise SimulationError(f"the emulator runs PTX, and this module has only machine code, for {binary.target}")
         self.binary, self.lock = binary, threading.RLock()
         self.handle: int = native.library().wk_new_image()
         if not self.handle:

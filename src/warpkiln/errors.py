@@ -37,7 +37,7 @@ class AuditError(Error):
 
 
 class SimulationError(Error):
-    """The emulator or the simulator found a fault in a kernel, or cannot run it. An attribute that does not apply is None."""
+    """A kernel that is run on the CPU has a fault, or cannot run there. An attribute that does not apply is None."""
 
     kind: str | None = None
     kernel: str | None = None

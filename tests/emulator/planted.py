@@ -1,4 +1,4 @@
-"""Launches the kernels of kernels/planted.cu. Run as a script, it launches one on the GPU, for another checker to watch."""
+"""Launches the kernels of kernels/planted.cu. As a script it launches one on the GPU, for another checker."""
 
 import functools
 import signal

@@ -21,7 +21,9 @@ __device__ int (*functions[])(int) = {fibonacci, twice};
 extern "C" __global__ void calls(int* x) { x[threadIdx.x] = functions[threadIdx.x % 2](x[threadIdx.x]); }
 extern "C" __global__ void add(const int* x) { atomicAdd(&total, x[threadIdx.x] * factors[1]); }
 extern "C" __global__ void count(int* x) { for (;;) atomicAdd(x, 1); }
-extern "C" __global__ void say(double x) { printf("%d %5.2f %s %llx %c|%-4u|%%\\n", threadIdx.x, x, "é", 1ull << 40, 'z', 7); }
+extern "C" __global__ void say(double x) {
+  printf("%d %5.2f %s %llx %c|%-4u|%%\\n", threadIdx.x, x, "é", 1ull << 40, 'z', 7);
+}
 """
 
 

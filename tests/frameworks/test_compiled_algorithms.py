@@ -84,6 +84,11 @@ def test_functions_stay_in_the_graph_and_are_never_stale(draw, torch, monkeypatc
         torch.testing.assert_close(step(x, shift), expected)
 
 
+def test_tracing_does_not_walk_the_imported_modules(draw, torch):
+    guards = torch._dynamo.explain(lambda x: wk.reduce(x) + 1)(draw(9)).out_guards
+    assert guards and not [it.name for it in guards if ".modules" in it.name]
+
+
 def test_out_and_plans_work_in_a_graph(draw, torch):
     x, y = draw(3, 9), draw(3, 9).double()
     plan = wk.topk.plan(x, 4)

@@ -50,6 +50,7 @@ static int loaded_init(Loaded *f, PyObject *args, PyObject *keywords) {
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(native) && i < (Py_ssize_t)Py_ARRAY_LENGTH(addresses); i++)
     addresses[i] = PyLong_AsVoidPtr(PyTuple_GET_ITEM(native, i));
   memcpy(&f->native, addresses, sizeof addresses);
+  f->is_away = f->native.context != NULL; /* So the first launch asks. compute-sanitizer reports one that is refused. */
   PyMem_Free(f->parameters);
   PyMem_Free(f->starts);
   f->count = 0;

@@ -51,14 +51,25 @@ _ROLES = {
 _Stated: TypeAlias = "tuple[Algorithm[...], abc.Sequence[Any], dict[str, Any]]"
 
 
+def _has_torch() -> bool:
+    return bool(sys.modules.get("torch"))
+
+
+# As torch.compiler.assume_constant_result would. Dynamo fails if it walks sys.modules while something is imported.
+vars(_has_torch)["_dynamo_marked_constant"] = True
+
+
 class _Repeating(Replay):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Only torch.compile reads this. The interpreter calls the C of the base class directly."""
-        if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
-            from . import compiled
+        if _has_torch():
+            import torch
 
-            if (results := compiled.traced_call(*self._as_algorithm(arguments, keywords))) is not None:
-                return results
+            if torch.compiler.is_dynamo_compiling():
+                from . import compiled
+
+                if (results := compiled.traced_call(*self._as_algorithm(arguments, keywords))) is not None:
+                    return results
         return native.Replay.__call__(self, *arguments, **keywords)
 
     def _as_algorithm(self, arguments: abc.Sequence[Any], keywords: dict[str, Any]) -> _Stated:

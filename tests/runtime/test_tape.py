@@ -52,7 +52,7 @@ class Calculator(Replay):
         draft = Draft(tape, wk.Device(0), [arrays[0].slot], 0, arrays[0].value)
         result = value_of(self.tree, {name: it.slot for name, it in keywords.items()})
         draft.add_launch(MODULE.kernel("take"), [Record(BOX, {"n": result})], grid=1, block=1)
-        return draft.finish([0], [], None)
+        return draft.finish([0], [], None, as_tuple=False)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)

@@ -1,4 +1,7 @@
-"""Column sums with TMA and thread-block clusters, checked against NumPy. It needs a Hopper or later GPU."""
+"""Column sums with TMA and thread-block clusters, checked against NumPy.
+
+It needs a Hopper or later GPU. With none, call `run` inside `with wk.emulate("sm_90a"):`.
+"""
 
 from pathlib import Path
 

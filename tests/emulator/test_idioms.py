@@ -171,3 +171,17 @@ def test_a_fault_in_a_header_of_nvccs_is_at_the_users_line():
     source = "#include <cuda_fp16.h>\n__global__ void k(__half* x) { atomicAdd(x + 9, __half(1.0f)); }"
     error = fault_of(wk.Module(source, compiler="nvcc").kernel("k"), block=1, dtype="float16")
     assert (error.kind, error.line) == ("bounds", 2)
+
+
+@pytest.mark.parametrize(("suffix", "dtype"), [("u4", "u1"), ("s4", "i1"), ("u2", "u2"), ("s2", "i2")])
+def test_packed_absolute_differences(suffix, dtype):
+    source = f"""__global__ void k(unsigned* parts, unsigned* sums, const unsigned* a, const unsigned* b) {{
+      const int i = threadIdx.x;
+      parts[i] = __vabsdiff{suffix}(a[i], b[i]), sums[i] = __vsad{suffix}(a[i], b[i]);
+    }}"""
+    parts, sums, a, b = np.random.default_rng(0).integers(0, 1 << 32, (4, 512), "uint32")
+    with wk.emulate("sm_90a"):
+        wk.Module(source).kernel("k").launch(parts, sums, a, b, grid=1, block=512)
+    expected = abs(a.view(dtype).astype(int) - b.view(dtype))
+    np.testing.assert_array_equal(parts.view(f"u{dtype[1]}"), expected)
+    np.testing.assert_array_equal(sums, expected.reshape(512, -1).sum(1))

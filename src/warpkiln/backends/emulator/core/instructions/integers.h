@@ -158,11 +158,27 @@ template <int COUNT> void dot_product(Decoder& d) {
   });
 }
 
+// Of the video instructions, the compiler makes only these, and with no selectors.
+template <int BITS> void absolute_differences(Decoder& d) {
+  d.require(d.type().is_integer());
+  d.it.type = d.type(), d.it.source_type = d.type(), d.it.mode = d.has("add");
+  d.compute([](const Instruction& at, u32 a, u32 b, u32 sum) {
+    const auto part = [](u32 word, Type type) { return type.is_signed() ? sign_extended(word, BITS) : i64(word & low_bits(BITS)); };
+    u32 parts = 0;
+    for (int shift = 0; shift < 32; shift += BITS) {
+      const u32 difference = std::abs(part(a >> shift, at.type) - part(b >> shift, at.source_type));
+      sum += difference, parts |= (difference & low_bits(BITS)) << shift;
+    }
+    return at.mode ? sum : parts;
+  });
+}
+
 inline const Family FAMILY = {
     {"addc", [](Decoder& d) { carrying(d, d.type(), TAKES_CARRY, 2); }},
     {"subc", [](Decoder& d) { carrying(d, d.type(), TAKES_CARRY | SUBTRACTS, 2); }},
     {"madc", [](Decoder& d) { carrying(d, d.type(), TAKES_CARRY, 3); }},
     {"mul24", mul24}, {"mad24", mad24}, {"rem", rem}, {"sad", sad}, {"dp4a", dot_product<4>}, {"dp2a", dot_product<2>},
+    {"vabsdiff4", absolute_differences<8>}, {"vabsdiff2", absolute_differences<16>},
 };
 
 }  // namespace emulator::integers

@@ -270,9 +270,10 @@ def test_dynamic_shared_memory_has_the_targets_limit(target, most):
 
 def test_static_shared_memory_has_the_targets_limit():
     out = np.zeros(1, np.int8)
-    with wk.simulate("gfx942"):
-        launch("large_static", out)
-    with wk.simulate("sm_90a"), pytest.raises(wk.LaunchError, match=r"50000 bytes of static.* 49152"):
+    for target in "gfx942", "sm_90a":  # The assembler lifts the limit for one architecture's own target.
+        with wk.simulate(target):
+            launch("large_static", out)
+    with wk.simulate("sm_90"), pytest.raises(wk.LaunchError, match=r"50000 bytes of static.* 49152"):
         launch("large_static", out)
 
 

@@ -78,7 +78,7 @@ def test_other_values_differ_by_their_bytes():
 
 
 def test_what_cannot_be_described_is_asked_about_every_time():
-    for arguments in [object()], [[1, object()]], range(300):
+    for arguments in [object()], [[1, object()]], range(1100):
         assert not alike(arguments, arguments)
 
 

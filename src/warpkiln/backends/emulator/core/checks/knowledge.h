@@ -70,7 +70,7 @@ struct Snapshot {
 
 // An access, by some lanes of a warp.
 struct Stamp {
-  enum Kind : u32 { WRITE = 1, STRONG = 2, DEFERRED = 4, REPEAT = 8, SCOPE = 16 };  // SCOPE is the unit of a Scope.
+  static constexpr u32 WRITE = 1, STRONG = 2, DEFERRED = 4, REPEAT = 8, SCOPE = 16;  // SCOPE is the unit of a Scope.
   static constexpr u32 MAX_PC = (1 << 21) - 1;
   u32 agent;  // 0 stands for no access.
   u32 time;   // If it is DEFERRED, the number of its Completion.

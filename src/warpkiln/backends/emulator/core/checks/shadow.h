@@ -11,7 +11,7 @@ namespace emulator {
 
 struct Cell {
   // What its list may have, and whether anything has written it.
-  enum Summary : u32 { WEAK_READS = 1, STRONG_WRITES = 2, NARROW_SCOPES = 4, REPEATS = 8, OUTSIDERS = 16, WRITTEN = 32 };
+  static constexpr u32 WEAK_READS = 1, STRONG_WRITES = 2, NARROW_SCOPES = 4, REPEATS = 8, OUTSIDERS = 16, WRITTEN = 32;
   Stamp write, latest;
   u32 earlier;  // The list's next node.
   u32 summary : 6, grown : 26;

@@ -5,7 +5,7 @@
 
 namespace emulator::conversions {
 
-enum Mode : u32 { TO_WHOLE = 1, RELU = 2, FINITE = 4 };
+constexpr u32 TO_WHOLE = 1, RELU = 2, FINITE = 4;
 
 inline __int128 integer_in(Type type, u64 bits) { return type.is_signed() ? __int128(sign_extended(bits, type.bits)) : __int128(bits & low_bits(type.bits)); }
 

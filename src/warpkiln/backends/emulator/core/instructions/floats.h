@@ -8,7 +8,7 @@
 
 namespace emulator::floats {
 
-enum Mode : u32 { RELU = 1, KEEPS_NAN = 2, XORS_SIGNS = 4, OF_MAGNITUDES = 8 };
+constexpr u32 RELU = 1, KEEPS_NAN = 2, XORS_SIGNS = 4, OF_MAGNITUDES = 8;
 
 using Operation = double (*)(const Instruction& at, double a, double b, double c);
 

@@ -31,7 +31,7 @@ template <class Function> u32 on_halves(const Instruction& at, u32 a, u32 b, Fun
   return u16(function(half(a, 0), half(b, 0))) | u32(u16(function(half(a, 16), half(b, 16)))) << 16;
 }
 
-enum Carrying : u32 { TAKES_CARRY = 1, GIVES_CARRY = 2, SUBTRACTS = 4, HIGH = 8 };
+constexpr u32 TAKES_CARRY = 1, GIVES_CARRY = 2, SUBTRACTS = 4, HIGH = 8;
 
 // The sum of the last operand and the one before, or the product of the two before. A subtraction adds the complement,
 // so its carry means that nothing was borrowed.

@@ -92,7 +92,7 @@ inline void initialise(Warp& warp, const Instruction& at) {
   note_change(warp);
 }
 
-enum Mode : u32 { EXPECTS = 1, DROPS = 2, BY_PARITY = 4 };
+constexpr u32 EXPECTS = 1, DROPS = 2, BY_PARITY = 4;
 
 // The state that it gives is the phase, above the count that is pending.
 inline void arrive(Warp& warp, const Instruction& at) {

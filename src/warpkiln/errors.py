@@ -14,7 +14,7 @@ class CompileError(Error):
 
 
 class ArgumentError(Error, TypeError):
-    """An argument does not fit. Nothing has run."""
+    """An argument has the wrong type, shape, device or value. Nothing has run."""
 
 
 class LaunchError(Error):
@@ -37,14 +37,23 @@ class AuditError(Error):
 
 
 class SimulationError(Error):
-    """A kernel that is run on the CPU has a fault, or cannot run there. An attribute that does not apply is None."""
+    """The emulator or the simulator found a fault, or cannot run a kernel.
+
+    An attribute that does not apply to the fault is None.
+    """
 
     kind: str | None = None
+    """The kind of fault, such as "bounds" or "race"."""
     kernel: str | None = None
+    """The kernel's name."""
     block: tuple[int, int, int] | None = None
+    """The `blockIdx` of the faulting thread."""
     thread: tuple[int, int, int] | None = None
+    """The `threadIdx` of the faulting thread."""
     file: str | None = None
+    """The source file of the fault."""
     line: int | None = None
+    """The source line of the fault."""
 
 
 class BundleError(Error):

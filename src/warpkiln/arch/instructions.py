@@ -9,9 +9,10 @@ from . import database
 
 
 class Instruction(NamedTuple):
-    """One mnemonic, over all its encodings. A fact that is not known is None."""
+    """The facts about one AMD mnemonic, over all its encodings. A fact that is not known is None."""
 
     name: str
+    """The mnemonic."""
     wait_queues: tuple[str, ...] | None = None
     """The counters that tell when it has finished, such as ("vmcnt",); empty if there is nothing to wait for.
 
@@ -26,6 +27,7 @@ class Instruction(NamedTuple):
     implicit_reads: tuple[str, ...] | None = None
     """The fixed registers that some encoding of it reads, such as "exec", "vcc", "scc" and "m0"."""
     implicit_writes: tuple[str, ...] | None = None
+    """The fixed registers that some encoding of it writes."""
     max_offset: int | None = None
     """The largest immediate address offset that it encodes; 0 if it has none."""
     alias_of: str | None = None

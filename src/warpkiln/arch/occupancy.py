@@ -16,7 +16,10 @@ DIVISORS = (
 
 
 class Occupancy(NamedTuple):
-    """A multiprocessor is an SM on NVIDIA, and on AMD a compute unit or, from gfx10 on, a workgroup processor."""
+    """How many blocks of a kernel fit on one multiprocessor at a time, from `Target.occupancy`.
+
+    A multiprocessor is an SM on NVIDIA. On AMD it is a compute unit or, from gfx10 on, a workgroup processor.
+    """
 
     blocks: int
     """Resident blocks on one multiprocessor; 0 if the kernel cannot be launched."""

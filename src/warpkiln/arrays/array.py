@@ -50,6 +50,7 @@ class Array:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of its items, as a NumPy dtype."""
         import numpy as np
 
         # Our own description of a struct has lost its fields.
@@ -58,22 +59,26 @@ class Array:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of items."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The size in bytes."""
         return self.size * self._scalar.size
 
     @property
     def address(self) -> int:
+        """The address of its first item, as an integer."""
         return self.__warpkiln_array__().address
 
     def numpy(self) -> NDArray[Any]:
-        """Waits for the device, and gives a copy on the host."""
+        """Waits for the device, and returns a copy on the host."""
         import numpy as np
 
         result = np.empty(self.shape, self.dtype)
@@ -92,7 +97,7 @@ class Array:
         self._copy(self.address, host.ctypes.data)
 
     def close(self) -> None:
-        """Frees the memory, as soon as no graph and no other library's view of it is left."""
+        """Frees the memory, once no graph and no view in another library uses it."""
         self._description = self._view = None
 
     def __len__(self) -> int:
@@ -177,7 +182,7 @@ class Array:
 def empty(
     shape: SupportsIndex | Sequence[SupportsIndex], dtype: Any = "float32", *, device: DeviceLike = None
 ) -> Array:
-    """A new array whose items are not set. `dtype` is a name, or a NumPy or torch type."""
+    """Allocates an uninitialised array on a device. `dtype` is a name, or a NumPy or torch dtype."""
     try:
         extents = tuple(map(operator.index, shape if isinstance(shape, Sequence) else (shape,)))
     except TypeError:
@@ -204,7 +209,7 @@ def _owning(address: int, free: Callable[[], None] | None, shape: tuple[int, ...
 
 
 def asarray(values: Any, dtype: Any = None, *, device: DeviceLike = None) -> Array:
-    """Copies host values to a device. An array that is on a GPU already is viewed, and not copied."""
+    """Copies host values to a device. For an array that is already on a GPU, returns a view instead."""
     found = describe(values) if is_array_type(type(values)) and not _is_numpy(values) else None
     if found and (found.memory != api.HOST_MEMORY or isinstance(values, Array)):
         same = dtype is None or dtypes.resolve(dtype) == found.dtype

@@ -63,24 +63,30 @@ class Residency:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
-    """One kernel, compiled for one target."""
+    """The audit of one kernel, compiled for one target. A figure that the binary does not reveal is None."""
 
     name: str
-    """What `Module.kernel` takes."""
+    """The kernel's name, as `Module.kernel` takes it."""
     target: str
+    """The name of the target."""
     symbol: str = ""
+    """The kernel's mangled name."""
     input: str | None = None
-    """The file that the command line found the kernel in, and its path there if that is an archive."""
+    """The file in which the command line found the kernel."""
     member: str | None = None
+    """The kernel's file inside `input`, if that is an archive."""
     file: str | None = None
-    """With `line`, where the kernel starts, if the command line compiled it."""
+    """The source file of the kernel, if the command line compiled it."""
     line: int | None = None
+    """The line of `file` at which the kernel starts."""
     registers: int | None = None
     """A thread's registers. On AMD they are the vector registers, the accumulators among them."""
     scalar_registers: int | None = None
+    """On AMD, the scalar registers of a wave."""
     accumulator_registers: int | None = None
+    """On AMD, how many of the `registers` are accumulators."""
     static_shared_bytes: int | None = None
-    """Without the bytes that the driver reserves."""
+    """Static shared memory, without the bytes that the driver reserves."""
     stack_bytes: int | None = None
     """All of a thread's local memory. Recursion and `alloca` make it unknown."""
     other_local_bytes: int | None = None
@@ -92,11 +98,15 @@ class Report:
     spilled_scalar_registers: int | None = None
     """On AMD. These go to the lanes of a vector register, not to memory, so they are none of the `spills`."""
     spill_sites: tuple[SpillSite, ...] = ()
-    """Those with the most spills come first."""
+    """The `file`, `line`, `count` and `text` of each source line that spills, the worst first."""
     barriers: int | None = None
+    """The number of named barriers that it uses."""
     max_threads: int | None = None
+    """The largest block that its launch bounds allow."""
     warp_size: int | None = None
+    """The threads in a warp or wave."""
     occupancy: Residency | None = None
+    """The resident `blocks`, their `fraction` of the warps, the `limit`, and the `next_step` to more blocks."""
 
     def require(
         self,

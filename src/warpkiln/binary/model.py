@@ -48,11 +48,15 @@ class Resources:
 
 @dataclass(frozen=True, slots=True)
 class Binary:
-    """A compiled module. `image`, `target`, `log`, `cached` and `compiler` are public."""
+    """A module compiled for one target, as `Kernel.compile` returns it.
+
+    `image`, `target`, `log`, `cached` and `compiler` are public.
+    """
 
     image: bytes = field(repr=False)
     """A cubin, an AMD code object, or PTX text."""
     target: Target
+    """The target that it was compiled for."""
     kernels: Mapping[str, Resources] = field(repr=False)
     """Every kernel in the image, by its symbol."""
     symbols: Mapping[str, Symbol] = field(default_factory=dict, repr=False)
@@ -66,7 +70,7 @@ class Binary:
     moved: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     """Pairs of a path when the image was built and the same file or folder now."""
     compiler: str | None = None
-    """The one that made it: "nvrtc", "nvcc" or "clang". None for imported code."""
+    """The compiler that built it: "nvrtc", "nvcc" or "clang". None for imported code."""
     library: bytes = field(default=b"", repr=False)
     """If it has host functions: a shared library with those, and with `image` inside it."""
     layouts: Mapping[str, tuple[Field, ...]] = field(default_factory=dict, repr=False)

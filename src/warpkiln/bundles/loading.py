@@ -25,7 +25,7 @@ _LISTED = 20
 
 
 class Bundle:
-    """What `wk.load` returns. Until it is closed, modules, tuners and plans find their binaries and results in it."""
+    """An open bundle, from `wk.load`. Until it is closed, modules, tuners and plans take their binaries from it."""
 
     def __init__(self, contents: Contents) -> None:
         self._contents, self._path = contents, contents.path
@@ -43,6 +43,7 @@ class Bundle:
 
     @property
     def targets(self) -> list[Target]:
+        """The targets that it holds binaries for."""
         names = {image.target for it in self._modules for image in it.unit.images}
         return [stated_target(name) for name in sorted(names)]
 
@@ -57,7 +58,7 @@ class Bundle:
         return module.function(known)
 
     def close(self) -> None:
-        """Stops modules and tuners from finding it. The kernels that came from it go on working."""
+        """Stops modules and tuners from using the bundle. Kernels that came from it keep working."""
         with contextlib.suppress(ValueError):
             opened.remove(self._contents)
 
@@ -92,7 +93,7 @@ class Bundle:
 
 
 def load(path: StrPath, /) -> Bundle:
-    """Opens a bundle, which takes no sources, no compiler and no writable disk. It stays open until it is closed."""
+    """Opens a bundle until it is closed. This needs no sources, no compiler and no writable disk."""
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"load takes a bundle's path, got {path!r}")
     try:

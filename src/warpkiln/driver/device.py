@@ -12,9 +12,10 @@ from . import api
 
 
 class Device:
-    """The GPU with this ordinal. There is one object for each, and `with device:` makes it the thread's current one."""
+    """The GPU with this ordinal. `with device:` makes it the thread's current device."""
 
     ordinal: int
+    """Its index among the GPUs that the process can see."""
     backend: api.Backend
     _attributes: dict[str, int]
 
@@ -26,7 +27,7 @@ class Device:
 
     @staticmethod
     def current() -> Device:
-        """This thread's device, whoever set it: warpkiln, torch or CuPy. It is device 0 if nobody did."""
+        """This thread's current device, whether warpkiln, torch or CuPy set it. The default is device 0."""
         return Device(api.active().current_device())
 
     @staticmethod
@@ -41,6 +42,7 @@ class Device:
 
     @cached_property
     def name(self) -> str:
+        """The product's name, such as "NVIDIA H200"."""
         return self.backend.name(self.ordinal)
 
     @cached_property
@@ -50,10 +52,12 @@ class Device:
 
     @property
     def compute_capability(self) -> tuple[int, int]:
+        """The major and minor version, such as (9, 0)."""
         return self.attribute("compute_capability_major"), self.attribute("compute_capability_minor")
 
     @property
     def sm_count(self) -> int:
+        """The number of multiprocessors."""
         return self.attribute("multiprocessor_count")
 
     @property
@@ -74,7 +78,7 @@ class Device:
         return self._attributes[key]
 
     def synchronize(self) -> None:
-        """Waits for all of its streams."""
+        """Waits for all of the device's streams."""
         self.backend.synchronize(self.ordinal)
 
     def __enter__(self) -> Device:

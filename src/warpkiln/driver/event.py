@@ -27,10 +27,11 @@ class Event(Marker):
         return self
 
     def synchronize(self) -> None:
-        """Waits on the host until it has happened."""
+        """Waits on the host until the event has happened."""
         self.device.backend.synchronize_event(self.device.ordinal, self.recorded_handle())
 
     def is_done(self) -> bool:
+        """Whether the event has happened. It does not wait."""
         return self.device.backend.event_is_done(self.device.ordinal, self.recorded_handle())
 
     def seconds_since(self, start: Event) -> float:

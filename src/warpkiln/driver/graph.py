@@ -33,6 +33,7 @@ class Graph:
             hold(self.device, chosen.handle, self._borrowed)
 
     def close(self) -> None:
+        """Releases the graph, with the arrays and the temporary memory that it holds."""
         executable, self._executable, self._keep, self._borrowed = self._executable, None, [], []
         if executable:
             executable.close()

@@ -35,7 +35,7 @@ class Resource:
         return self._handle
 
     def close(self) -> None:
-        """Releases it now. Closing again does nothing."""
+        """Releases the handle now. Closing it again does nothing."""
         self._handle = None
         if (pending := self._finalizer.detach()) and (release := pending[2][0]):
             release()

@@ -86,10 +86,14 @@ class Stream(Resource):
         self.device.backend.synchronize_stream(self.device.ordinal, self.handle)
 
     def is_done(self) -> bool:
+        """Whether all of the stream's work has finished. It does not wait."""
         return self.device.backend.stream_is_done(self.device.ordinal, self.handle)
 
     def wait(self, other: Event | Any) -> None:
-        """Makes the stream's later work wait for an event, or for another stream's work so far. The host goes on."""
+        """Makes the stream's later work wait for an event, or for another stream's work so far.
+
+        The host does not wait.
+        """
         if isinstance(other, Marker):
             self.device.backend.wait_for_event(self.device.ordinal, self.handle, other.recorded_handle())
         else:
@@ -146,7 +150,7 @@ class Stream(Resource):
 
 
 def current_stream(*, device: DeviceLike = None) -> Stream:
-    """The thread's innermost `with` stream; else the stream that torch or CuPy has made current; else the default."""
+    """The stream of the thread's innermost `with`, or else torch's or CuPy's current stream, or else the default."""
     chosen = as_device(device)
     if (inner := innermost()) and inner.stream.device is chosen:
         return inner.stream

@@ -20,16 +20,17 @@ if TYPE_CHECKING:
 
 
 class Function(Callee, HostFunction):
-    """What `Module.function` returns. Call it with the C++ function's arguments, but for a `cudaStream_t`.
+    """A host function, from `Module.function`. Call it with the C++ function's arguments.
 
-    That parameter gets the stream that a launch would take. `stream=` and `device=` are as for a launch.
+    Leave out a `cudaStream_t` argument: it receives the stream that a launch would use. `stream=` and `device=` work as
+    they do for a launch.
     """
 
     def __init__(self, module: Module, name: str) -> None:
         self.module, self.name = module, name
 
     def compile(self, target: arch.Target | str | None = None) -> Binary:
-        """Builds it with its kernels for `target`, which needs no GPU, or else for the current device."""
+        """Compiles the function and its kernels for `target`, which needs no GPU, or for the current device."""
         program = self.module.program
         chosen = program.usual_target() if target is None else arch.target(target)
         binary = program.origin.build(program.origin.request(chosen, [HOST + self.name], exact=bool(target))).binary
@@ -37,7 +38,7 @@ class Function(Callee, HostFunction):
         return binary
 
     def parameters(self, target: arch.Target | str | None = None) -> tuple[Field, ...]:
-        """Those that a call gives, as `Kernel.parameters` describes them. A `cudaStream_t` is not among them."""
+        """The parameters that a call must pass, in the form of `Kernel.parameters`. A `cudaStream_t` is left out."""
         program = self.module.program
         return program.layout(HOST + self.name, program.usual_target() if target is None else arch.target(target)) or ()
 

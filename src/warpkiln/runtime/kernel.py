@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 
 class Kernel(Callee, native.Kernel):
-    """What `Module.kernel` returns. It is compiled when it is first launched, compiled or audited."""
+    """A `__global__` function, from `Module.kernel`. It is compiled when it is first launched, compiled or audited."""
 
     def __init__(self, module: Module, name: str) -> None:
         self.module, self.name = module, name
 
     def compile(self, target: arch.Target | str | None = None) -> Binary:
-        """Builds for `target`, which needs no GPU, or else for the current device."""
+        """Compiles for `target`, which needs no GPU, or by default for the current device."""
         binary = self._binary(target)
         self.module.program.budget.check(self.name, binary)
         return binary
@@ -32,7 +32,10 @@ class Kernel(Callee, native.Kernel):
     def audit(
         self, target: arch.Target | str | None = None, *, block: int | None = None, dynamic_shared_bytes: int = 0
     ) -> Report:
-        """Its registers, memory, spills and occupancy on `target`, which needs no GPU, or on the current device."""
+        """Reports the kernel's registers, memory, spills and occupancy on `target`, or on the current device.
+
+        `block` and `dynamic_shared_bytes` describe the launch for which occupancy is calculated.
+        """
         from ..auditing import report
 
         binary = self._binary(target)
@@ -40,7 +43,10 @@ class Kernel(Callee, native.Kernel):
         return report(binary, symbol, name=self.name, block=block, dynamic_shared_bytes=dynamic_shared_bytes)
 
     def parameters(self, target: arch.Target | str | None = None) -> tuple[Field, ...]:
-        """Each one's `name`, `type` and, for a struct, `fields`: on `target`, which needs no GPU, or on this device."""
+        """The kernel's parameters, each with a `name`, a `type` and, for a struct, its `fields`.
+
+        They are as compiled for `target`, which needs no GPU, or by default for the current device.
+        """
         program = self.module.program
         if target is None and Device.count():
             device = Device.current()

@@ -96,7 +96,7 @@ class Module:
 
     @property
     def kernels(self) -> list[str]:
-        """The names of the kernels that are there without instantiating anything. A source is compiled to tell."""
+        """The names of the kernels that exist without instantiating a template. Reading this compiles the source."""
         return self.program.kernel_names()
 
     def variable(self, name: str, /) -> Variable:

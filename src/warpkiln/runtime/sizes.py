@@ -15,7 +15,7 @@ def cdiv(a: SupportsIndex, b: SupportsIndex, /) -> int:
 
 
 def log2_up(n: SupportsIndex, /) -> int:
-    """The least k for which 2**k >= n."""
+    """The smallest k for which `2**k >= n`."""
     if not isinstance(n, SupportsIndex) or index(n) < 1:
         raise ArgumentError(f"log2_up takes a positive integer, got {n!r}")
     return (index(n) - 1).bit_length()

@@ -23,7 +23,7 @@ class Variable:
         self.module, self.name = module, name
 
     def numpy(self, *, device: DeviceLike = None) -> NDArray[Any]:
-        """Waits for the device, and gives the variable's scalars along one axis. A struct is one `void` item."""
+        """Waits for the device, and returns the variable's scalars as a flat array. A struct is one `void` item."""
         with self.module.program.lock:
             return self._array(device).numpy()
 

@@ -26,14 +26,17 @@ class Timing:
     """The device's time for each of several calls, in seconds."""
 
     samples: tuple[float, ...] = field(repr=False)
+    """The time of each call."""
 
     @property
     def median(self) -> float:
+        """The median of the samples."""
         ordered = sorted(self.samples)
         return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
     @property
     def minimum(self) -> float:
+        """The shortest of the samples."""
         return min(self.samples)
 
     def __float__(self) -> float:

@@ -16,19 +16,25 @@ _REASON_WIDTH = 120
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trial:
-    """One candidate. A field is None where it got no further than that."""
+    """One candidate of a tuning search. A field is None if the candidate was eliminated before it was measured."""
 
     config: Mapping[str, Any]
+    """The candidate's value for each name in the space."""
     status: Status
     """After timing, "best" or "slower"; after an audit alone, "ready". Otherwise "wrong" by the reference, "failed"
     to compile or launch, or "dropped" by the audit."""
     seconds: float | None = None
     """The median of its samples."""
     samples: int = 0
+    """How many times it was timed."""
     registers: int | None = None
+    """The registers of a thread."""
     spills: int | None = None
+    """The number of spill instructions."""
     occupancy: float | None = None
+    """The resident warps, as a fraction of a multiprocessor's maximum."""
     reason: str | None = None
+    """Why it is wrong, failed or dropped."""
 
 
 class Trials(list[Trial]):

@@ -29,7 +29,7 @@ class TunedKernel(native.Dispatcher):
         return self.tuner.trials
 
     def tune(self, *arguments: Any) -> dict[str, Any]:
-        """The winning configuration for these arguments, searched for if need be. Their data stays as it is."""
+        """Returns the best configuration for these arguments, after a search if needed. Their data is unchanged."""
         return self.tuner.tune(arguments)
 
     def audit(self, *arguments: Any, target: Target | str) -> Trials:

@@ -124,6 +124,7 @@ class Algorithm(_Repeating, Generic[P]):
         return Plan(self, arguments, keywords)
 
     def role_of(self, parameter: int | str) -> Role:
+        """How the launcher reads this parameter: as arrays, scalars or a function. Not public."""
         name = parameter if isinstance(parameter, str) else self.positional[min(parameter, len(self.positional) - 1)]
         return _ROLES.get(name, Role.NONE)
 
@@ -134,6 +135,7 @@ class Algorithm(_Repeating, Generic[P]):
         return self, arguments, keywords
 
     def lay_out(self, call: Call, arguments: abc.Sequence[Any], keywords: dict[str, Any]) -> Call:
+        """Checks the arguments, and adds the algorithm's launches to `call`. Not public."""
         try:
             self.__signature__.bind(*arguments, **keywords)
         except TypeError as error:

@@ -27,9 +27,9 @@ def partition(
     stream: Any = None,
     workspace: Any = None,
 ) -> None:
-    """The items for which `first` holds, then those of the others for which `second` does, then the rest.
+    """Groups the items of `x`: those that pass `first`, then those that pass only `second`, then the rest.
 
-    Each class keeps its order. The second result has the size of each class: two, or with `second` three.
+    Each group keeps its order. The second result holds the size of each group: two sizes, or three with `second`.
     """
     items, unit = call.input(x, "x"), Unit("partition.cuh")
     operations = Operations(call, unit, params, [items.dtype], ["a"], [first, second])

@@ -13,10 +13,10 @@ from ..calls.unit import Unit
 
 @SeveralResults
 def runs(call: Call, x: Any, values: Any = None, *, out: Any = None, stream: Any = None, workspace: Any = None) -> None:
-    """The first item of each run of equal neighbours, the runs' lengths, and how many there are.
+    """Run-length encodes `x`: returns each run's first item, the runs' lengths, and the number of runs.
 
-    With `values`, each run's first value comes second among the results. As in `numpy.unique`, NaNs are equal. The
-    results have room for all of `x`, and what follows the runs is unspecified.
+    With `values`, the second result is each run's first value. As in `numpy.unique`, NaNs are equal. The results are as
+    long as `x`, and only their first `count` items are meaningful.
     """
     keys, unit = call.input(x, "x"), Unit("runs.cuh")
     carried = None if values is None else call.input(values, "values")

@@ -17,10 +17,11 @@ from ..calls.unit import Unit
 def select(
     call: Call, x: Any, keep: Any, *, params: Params = None, out: Any = None, stream: Any = None, workspace: Any = None
 ) -> None:
-    """The items of `x` that `keep` holds for, in order, and how many they are.
+    """Returns the items of `x` for which `keep` is true, in order, and their count.
 
-    `keep` is a function of an item, a C++ expression in `a`, or a bool array of the shape of `x`. The values have room
-    for all of `x`, and what follows the kept ones is unspecified. The count is an array of one item, so nothing waits.
+    `keep` is a function of an item, a C++ expression in `a`, or a bool array with the shape of `x`. The values array is
+    as long as `x`, and only its first `count` items are meaningful. The count is a one-item array on the device, so the
+    call does not wait for the GPU.
     """
     items, unit = call.input(x, "x"), Unit("select.cuh")
     mask = None if is_operation(keep) else call.input(keep, "the mask")

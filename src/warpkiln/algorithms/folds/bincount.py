@@ -30,9 +30,9 @@ def bincount(
     stream: Any = None,
     workspace: Any = None,
 ) -> None:
-    """How often each of 0 to `length` - 1 is among `ids`, as int64, or the float64 sum of its `weights`.
+    """Counts how often each of 0 to `length` - 1 occurs in `ids`, as int64, or sums their `weights` as float64.
 
-    Other ids are left out. Sums of weights are added in any order, so their last bits may differ from run to run.
+    Other ids are ignored. Weights are added in any order, so the last bits of their sums may differ from run to run.
     """
     items, unit = call.input(ids, "ids"), Unit("bincount.cuh")
     if items.dtype.kind not in "biu":

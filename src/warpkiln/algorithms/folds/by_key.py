@@ -32,10 +32,10 @@ def reduce_by_key(
     stream: Any = None,
     workspace: Any = None,
 ) -> None:
-    """The key of each run of equal neighbours in `keys`, `op` over that run's `values`, and how many runs there are.
+    """Reduces `values` over each run of equal neighbours in `keys`. Returns the keys, the results and their count.
 
-    The options are those of `reduce`. The results have room for all of `keys`, and what follows the runs is
-    unspecified.
+    The options are those of `reduce`. The results are as long as `keys`, and only their first `count` items are
+    meaningful.
     """
     heads, items, unit = call.input(keys, "keys"), call.input(values, "values"), Unit("by_key.cuh")
     require_same_shape(heads, items)

@@ -37,10 +37,10 @@ def scan(
     stream: Any = None,
     workspace: Any = None,
 ) -> None:
-    """For each item, `op` over `init` and the items up to it, or with `exclusive` those before it.
+    """Returns the running results of `op`, starting from `init`. With `exclusive`, each leaves out its own item.
 
-    It runs along `axis`, or else along the flattened array, where it starts afresh at each of the `offsets` or at each
-    change in `keys`. `op` is as for `reduce`, and `out` may be `x`.
+    The scan runs along `axis`, or by default along the flattened array, where it restarts at each of the `offsets` or
+    at each change in `keys`. `op` is as for `reduce`, and `out` may be `x`.
     """
     items, unit, exclusive = call.input(x, "x"), Unit("scan.cuh"), bool(exclusive)
     cuts = access.offsets_of(call, items, axis, offsets)

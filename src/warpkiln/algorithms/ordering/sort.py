@@ -71,7 +71,10 @@ def argsort(
     stream: Any = None,
     workspace: Any = None,
 ) -> None:
-    """Where each key of `sort`'s result was, counted from the start of its row or segment. The options are `sort`'s."""
+    """Returns the indices that would sort `keys`, counted from the start of each row or segment.
+
+    The options are those of `sort`.
+    """
     given = call.input(keys, "keys")
     rows = _Rows(call, given, axis, offsets)
     index = call.index_type(index_dtype, out, (given.size if rows.segments.offsets else rows.segments.length) - 1)

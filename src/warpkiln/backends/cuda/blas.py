@@ -50,7 +50,7 @@ class Cublas(Resource):
         return handle
 
     def close(self) -> None:
-        """Gives back one `wk.cublas()`. The handle is destroyed with the last."""
+        """Releases one reference. Match each `wk.cublas()` with one `close()`; the last destroys the handle."""
         self._holders = max(self._holders - 1, 0)
         if not self._holders:
             super().close()
@@ -74,7 +74,7 @@ class Cublas(Resource):
 
 
 def cublas(*, device: DeviceLike = None) -> Cublas:
-    """This thread's cuBLAS handle for the device, bound to the current stream. It lives while anyone holds it."""
+    """This thread's cuBLAS handle for a device, bound to the current stream. It is reference-counted."""
     chosen = as_device(device)
     if chosen.backend.memory != api.CUDA_MEMORY:
         raise DriverError("cuBLAS needs a real GPU, and this one is simulated")

@@ -91,6 +91,15 @@ def test_a_worker_needs_none_of_the_callers_files(project):
     assert build(project, Inline(with_the_project_hidden)) == build(project, None, cache="other")
 
 
+def is_compiling(worker):
+    """A worker sleeps while NVRTC, which is its child, runs."""
+    try:
+        children = worker.children() if "_serve" in " ".join(worker.cmdline()) else ()
+        return any(child.status() == psutil.STATUS_RUNNING for child in children)
+    except psutil.NoSuchProcess:
+        return False
+
+
 def test_a_compiler_that_crashes_fails_its_own_job_and_the_rest_are_kept(project):
     (project / "ops.cu").write_text(f"{SOURCE}\n#if __CUDA_ARCH__ == 860\n{SLOW}\n#endif")
 
@@ -100,9 +109,8 @@ def test_a_compiler_that_crashes_fails_its_own_job_and_the_rest_are_kept(project
         with ThreadPoolExecutor(1) as thread:
             running = thread.submit(job, parcel)
             while not running.done():
-                for child in psutil.Process().children():
-                    if child.status() == psutil.STATUS_RUNNING and "_serve" in " ".join(child.cmdline()):
-                        child.send_signal(signal.SIGSEGV)
+                for worker in filter(is_compiling, psutil.Process().children()):
+                    worker.send_signal(signal.SIGSEGV)
                 time.sleep(0.02)
             return running.result()
 

@@ -1,10 +1,24 @@
 // Reads, decodes and runs mutations of PTX files, for the sanitizers to watch: fuzz SEED ROUNDS FILE...
-// It prints how many were refused, ended with a fault, and ran to their end.
+// It prints how many were refused, ended with a fault, and ran to their end. It is linked to the emulator's library.
 #include <fstream>
 #include <random>
 #include <sstream>
 
-#include "emulator.cpp"
+#include "machine.h"
+
+using namespace emulator;
+
+extern "C" {
+struct Image;
+struct Launch;
+Image* wk_new_image();
+void wk_free_image(Image*);
+const char* wk_read(Image*, const char* text, u64 size);
+const char* wk_decode(Image*, const char* symbol);
+Launch* wk_begin(const Image*, const Program*, const Settings*);
+const char* wk_advance(Launch*);
+void wk_end(Launch*);
+}
 
 namespace {
 
@@ -43,7 +57,7 @@ void mutate(Words& words, const Words& others) {
 enum Outcome { REFUSED, FAULT, ENDED };
 
 // Every parameter starts with the address of one array.
-Outcome run(const Image& image, const Program& program) {
+Outcome run(const Image* image, const Program& program) {
   Memory array(1 << 14, 1024);
   memset(array.data(), 0, 1 << 14);
   const Region region = {u64(array.data()), 1 << 14, true, "the array"};
@@ -53,11 +67,26 @@ Outcome run(const Image& image, const Program& program) {
   for (const auto& it : program.kernel->parameters) sizes.push_back(std::min<u64>(it.size, 8 * argument.size()));
   const Settings settings = {{2, 1, 1}, {chance() % 2 ? 128u : 1u, 1, 1}, {1 + chance() % 2, 1, 1}, true, 2048, false, 4, 8, chance() % 128 | BOUNDS, chance() % 2, 1, 20000,
                              1 << 26, arguments.data(), sizes.data(), sizes.size(), &region, 1};
-  Launch* const launch = wk_begin(&image, &program, &settings);
+  Launch* const launch = wk_begin(image, &program, &settings);
   const char* fault;
   while (!(fault = wk_advance(launch))) {}
   const Outcome outcome = *fault ? FAULT : ENDED;
   wk_end(launch);
+  return outcome;
+}
+
+// Runs each kernel that can be decoded.
+Outcome attempt(const std::string& text) {
+  const std::unique_ptr<Image, void (*)(Image*)> image(wk_new_image(), wk_free_image);
+  if (Text(wk_read(image.get(), text.data(), text.size())).starts_with("{\"problem\"")) return REFUSED;
+  Outcome outcome = REFUSED;
+  std::string keyword;
+  for (const std::string& word : split(text)) {
+    if (isspace(u8(word[0]))) continue;
+    unsigned long long program;
+    if (std::exchange(keyword, word) == ".entry" && sscanf(wk_decode(image.get(), word.c_str()), "{\"program\":%llu", &program) == 1)
+      outcome = run(image.get(), *reinterpret_cast<const Program*>(program));
+  }
   return outcome;
 }
 
@@ -74,13 +103,7 @@ int main(int count, char** arguments) {
     std::string text;
     for (const std::string& word : words) text += word;
     std::ofstream("last.ptx") << text;
-    Image image;
-    Outcome outcome = REFUSED;
-    wk_read(&image, text.data(), text.size());
-    if (image.module)
-      for (const auto& [name, number] : image.module->function_numbers) wk_decode(&image, std::string(name).c_str());
-    for (const auto& [name, program] : image.programs) outcome = run(image, *program);
-    outcomes[outcome]++;
+    outcomes[attempt(text)]++;
   }
   printf("%d %d %d\n", outcomes[REFUSED], outcomes[FAULT], outcomes[ENDED]);
 }

@@ -1,5 +1,10 @@
-"""Mutated PTX is refused, or runs, and the sanitizers see nothing either way."""
+"""Mutated PTX is refused, or runs, and the sanitizers see nothing either way.
 
+With the usual build of the emulator they see leaks and misuse of the heap. With that of `make test-sanitized` they see
+every access, and undefined behaviour.
+"""
+
+import importlib.util
 import os
 import re
 import subprocess
@@ -12,7 +17,7 @@ import warpkiln as wk
 
 CORE = Path(wk.__file__).parent / "backends" / "emulator" / "core"
 ROUNDS = os.environ.get("FUZZ_ROUNDS", "1500")
-FLAGS = "-fsanitize=address,undefined -fno-sanitize=alignment -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+LIBRARY = importlib.util.find_spec("warpkiln.backends.emulator._core").origin
 ENTRY = re.compile(rb"^\.visible \.entry .*?^}\n\n", re.M | re.S)
 
 
@@ -29,8 +34,9 @@ def test_mutated_ptx_never_crashes_the_process(tmp_path):
     for number, text in enumerate(samples()):
         (tmp_path / f"{number}.ptx").write_bytes(text)
     source = Path(__file__).with_name("fuzz.cpp")
-    subprocess.run(["g++", "-std=c++20", *FLAGS.split(), f"-I{CORE}", source, "-o", tmp_path / "fuzz"], check=True)
+    options = "-std=c++20", "-fsanitize=address", f"-I{CORE}"
+    subprocess.run(["g++", *options, source, LIBRARY, "-o", tmp_path / "fuzz"], check=True)
     command = [tmp_path / "fuzz", "1", ROUNDS, *sorted(tmp_path.glob("*.ptx"))]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=tmp_path, env={"ASAN_OPTIONS": "detect_leaks=1"}, capture_output=True, text=True)
     assert done.returncode == 0, f"{tmp_path / 'last.ptx'}\n{done.stderr}"
     assert min(map(int, done.stdout.split())) > int(ROUNDS) // 50, "some were to be refused, some to fail, some to end"

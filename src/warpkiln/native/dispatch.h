@@ -92,7 +92,7 @@ static PyTypeObject DispatcherType = {
 };
 
 /* dispatch(tuned, *arguments) gives the configured kernel that a call would launch. */
-static PyObject *dispatch(PyObject *module, PyObject *args) {
+static PyObject *dispatch(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!PyTuple_GET_SIZE(args) || !PyObject_TypeCheck(PyTuple_GET_ITEM(args, 0), &DispatcherType))
     return PyErr_Format(PyExc_TypeError, "dispatch() takes a tuned kernel first");
   PyObject *arguments = PyTuple_GetSlice(args, 1, PyTuple_GET_SIZE(args));

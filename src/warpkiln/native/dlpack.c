@@ -16,7 +16,7 @@ static PyObject *tuple_of(const int64_t *values, int count) {
 }
 
 /* The capsule is not consumed, so it keeps the array alive for as long as the caller keeps it. */
-static PyObject *read_capsule(PyObject *module, PyObject *capsule) {
+static PyObject *read_capsule(PyObject *Py_UNUSED(module), PyObject *capsule) {
   const DLTensor *t;
   unsigned long long flags = 0;
   if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
@@ -58,7 +58,7 @@ static void destroy_capsule(PyObject *capsule) {
     delete_versioned(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
 }
 
-static PyObject *make_capsule(PyObject *module, PyObject *args) {
+static PyObject *make_capsule(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *owner, *shape;
   unsigned long long address;
   DLTensor t = {.lanes = 1};
@@ -86,7 +86,7 @@ static PyObject *make_capsule(PyObject *module, PyObject *args) {
 }
 
 /* The address of an exchange table that the launcher can use, or 0. */
-static PyObject *exchange_table(PyObject *module, PyObject *capsule) {
+static PyObject *exchange_table(PyObject *Py_UNUSED(module), PyObject *capsule) {
   const char *name = "dlpack_exchange_api";
   DLExchange *table = PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
   while (table && table->major != 1) table = table->previous;

@@ -135,7 +135,7 @@ static PyObject *item_step(Item *self, PyObject *const *args, Py_ssize_t count) 
   return add_step(self->recording, args[0], tuple_from(args + 2, count - 2), args[1]);
 }
 
-static PyObject *item_dtype(Item *self, void *closure) {
+static PyObject *item_dtype(Item *self, void *Py_UNUSED(closure)) {
   if (!self->recording) return PyObject_CallMethod((PyObject *)item_class, "_stray", NULL);
   return self->recording->type_of(self->recording, self);
 }
@@ -193,7 +193,7 @@ static PyObject *ask_typist(Recording *recording, Item *item) {
 }
 
 /* record(function, arguments, typist): None among the arguments stands for an item. typist(steps, index) gives a type. */
-static PyObject *record(PyObject *module, PyObject *args) {
+static PyObject *record(PyObject *Py_UNUSED(module), PyObject *args) {
   RecordingForPython it = {{.type_of = ask_typist}};
   PyObject *function, *given;
   if (!PyArg_ParseTuple(args, "OO!O", &function, &PyTuple_Type, &given, &it.typist)) return NULL;
@@ -206,7 +206,7 @@ static PyObject *record(PyObject *module, PyObject *args) {
   return plain;
 }
 
-static PyObject *define_items(PyObject *module, PyObject *args) {
+static PyObject *define_items(PyObject *Py_UNUSED(module), PyObject *args) {
   PyTypeObject *type;
   PyObject *ops;
   if (!PyArg_ParseTuple(args, "O!O!", &PyType_Type, &type, &PyTuple_Type, &ops)) return NULL;

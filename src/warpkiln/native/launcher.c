@@ -283,7 +283,7 @@ static PyObject *launch(Kernel *k, const Config *c, PyObject *const *args, Py_ss
 
 /* ---- The module --------------------------------------------------------------------------------------------------- */
 
-static PyObject *connect(PyObject *module, PyObject *args) {
+static PyObject *connect(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!PyArg_ParseTuple(args, "OO!O!YO!", &hooks, &PyContextVar_Type, &backend_override, &PyContextVar_Type, &stream_scope,
                         &contexts_in_use, &PyType_Type, &stream_type))
     return NULL;
@@ -291,7 +291,7 @@ static PyObject *connect(PyObject *module, PyObject *args) {
   Py_RETURN_NONE;
 }
 
-static PyObject *settings_of(PyObject *module, PyObject *args) {
+static PyObject *settings_of(PyObject *Py_UNUSED(module), PyObject *args) {
   Configured *self;
   if (!PyArg_ParseTuple(args, "O!", &ConfiguredType, &self)) return NULL;
   const Config *c = &self->config;
@@ -299,7 +299,7 @@ static PyObject *settings_of(PyObject *module, PyObject *args) {
 }
 
 /* Makes a kernel's next launch ask Python for its Loaded again. */
-static PyObject *forget(PyObject *module, PyObject *k) {
+static PyObject *forget(PyObject *Py_UNUSED(module), PyObject *k) {
   if (!PyObject_TypeCheck(k, &KernelType) && !PyObject_TypeCheck(k, &HostFunctionType))
     return PyErr_Format(PyExc_TypeError, "forget() takes a kernel or a host function");
   kernel_clear((Kernel *)k);

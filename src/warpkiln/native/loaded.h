@@ -38,7 +38,7 @@ RARE static PyObject *config_tuple(const Config *c) {
                        c->cooperative ? Py_True : Py_False, c->pdl ? Py_True : Py_False);
 }
 
-static int loaded_init(Loaded *f, PyObject *args, PyObject *keywords) {
+static int loaded_init(Loaded *f, PyObject *args, PyObject *Py_UNUSED(keywords)) {
   PyObject *handle, *native, *parameters, *starts;
   if (!PyArg_ParseTuple(args, "OO!O!O!n|L(LLL)(LLL)(LLL)b", &handle, &PyTuple_Type, &native, &PyTuple_Type, &parameters,
                         &PyTuple_Type, &starts, &f->bytes,

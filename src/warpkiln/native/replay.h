@@ -156,7 +156,7 @@ static PyObject *replay_call(Replay *self, PyObject *args, PyObject *keywords) {
   return UNLIKELY(is_hooked) ? replay_without_dynamo(self, args, keywords) : replay_plainly(self, args, keywords);
 }
 
-static int replay_init(Replay *self, PyObject *args, PyObject *keywords) {
+static int replay_init(Replay *self, PyObject *args, PyObject *Py_UNUSED(keywords)) {
   PyObject *positions, *roles, *defaults;
   if (!PyArg_ParseTuple(args, "SO!O!", &positions, &PyDict_Type, &roles, &PyDict_Type, &defaults)) return -1;
   Py_XSETREF(self->positions, Py_NewRef(positions));

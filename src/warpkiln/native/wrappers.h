@@ -30,8 +30,8 @@ static PyObject *wrap(PyTypeObject *type, PyObject *hook, PyObject *object) {
   return (PyObject *)self;
 }
 
-static PyObject *pointer(PyObject *module, PyObject *object) { return wrap(&PointerType, names.raw_address, object); }
-static PyObject *strided(PyObject *module, PyObject *object) { return wrap(&StridedType, names.no_array, object); }
+static PyObject *pointer(PyObject *Py_UNUSED(module), PyObject *object) { return wrap(&PointerType, names.raw_address, object); }
+static PyObject *strided(PyObject *Py_UNUSED(module), PyObject *object) { return wrap(&StridedType, names.no_array, object); }
 
 /* ---- Tensor maps -------------------------------------------------------------------------------------------------- */
 
@@ -54,7 +54,7 @@ static void map_dealloc(TensorMap *self) {
   wrapper_dealloc((Wrapper *)self);
 }
 
-static PyObject *map_bytes(TensorMap *self, PyObject *unused) { return PyBytes_FromStringAndSize(self->encoded, MAP_BYTES); }
+static PyObject *map_bytes(TensorMap *self, PyObject *Py_UNUSED(unused)) { return PyBytes_FromStringAndSize(self->encoded, MAP_BYTES); }
 
 /* _set(array, address, encoded) takes a map that Python has made. */
 static PyObject *map_set(TensorMap *self, PyObject *args) {

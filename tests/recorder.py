@@ -105,6 +105,10 @@ class Recorder(api.Backend):
     destroy_graph = _note("destroy_graph")
     unload = _note("unload")
     allow = _note("allow")
+    total_memory = _note("total_memory")
+    uuid = _note("uuid")
+    export_event = _note("export_event")
+    import_event = _note("import_event")
 
     def named(self, name):
         return [call[1:] for call in self.calls if call[0] == name]
@@ -158,7 +162,7 @@ class Recorder(api.Backend):
     def stream_is_done(self, device, stream):
         return True
 
-    def create_event(self, device, *, timing, blocking):
+    def create_event(self, device, *, timing, blocking, interprocess=False):
         return self._new()
 
     def record_event(self, device, event, stream):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Dim3: TypeAlias = tuple[int, int, int]
 
 HOST_MEMORY, CUDA_MEMORY = 1, 2  # DLPack's device types.
+IPC_HANDLE_BYTES = 64
 
 LAUNCH_FUNCTIONS = (
     "cuLaunchKernel",
@@ -121,6 +122,10 @@ class Backend(ABC):
     @abstractmethod
     def name(self, device: int) -> str: ...
     @abstractmethod
+    def total_memory(self, device: int) -> int: ...
+    @abstractmethod
+    def uuid(self, device: int) -> bytes: ...
+    @abstractmethod
     def attribute(self, device: int, name: str) -> int:
         """`name` is the end of a CU_DEVICE_ATTRIBUTE_ constant, such as "MULTIPROCESSOR_COUNT"."""
 
@@ -151,7 +156,13 @@ class Backend(ABC):
     def wait_for_event(self, device: int, stream: int, event: int) -> None: ...
 
     @abstractmethod
-    def create_event(self, device: int, *, timing: bool, blocking: bool) -> int: ...
+    def create_event(self, device: int, *, timing: bool, blocking: bool, interprocess: bool = False) -> int: ...
+    @abstractmethod
+    def export_event(self, device: int, event: int) -> bytes:
+        """The `IPC_HANDLE_BYTES` with which another process imports it."""
+
+    @abstractmethod
+    def import_event(self, device: int, handle: bytes) -> int: ...
     @abstractmethod
     def destroy_event(self, device: int, event: int) -> None: ...
     @abstractmethod
@@ -194,6 +205,10 @@ class Backend(ABC):
 
     def allow(self, device: int, entry: Entry, *, dynamic_shared_bytes: int = 0, large_clusters: bool = False) -> None:  # noqa: B027
         """Opts a kernel in to more than every device gives. A backend that needs no opting in does nothing."""
+
+    def allows_pdl(self) -> bool:
+        """Whether a launch may ask to start before the one ahead of it has ended, in a capture too."""
+        return True
 
     def adopt(self, device: int, load: Callable[[], int]) -> int:
         """The image that someone else loads. `load` does that, and gives one of its kernels."""

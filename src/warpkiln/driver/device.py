@@ -46,6 +46,21 @@ class Device:
         return self.backend.name(self.ordinal)
 
     @cached_property
+    def uuid(self) -> str:
+        """Identifies the GPU, or the MIG instance, in every process, whatever its ordinal is there.
+
+        It is what `nvidia-smi -L` shows after "GPU-" or "MIG-". A device on the CPU has one that follows from its name.
+        """
+        import uuid
+
+        return str(uuid.UUID(bytes=self.backend.uuid(self.ordinal)))
+
+    @cached_property
+    def total_memory(self) -> int:
+        """The size of its memory in bytes, used or not. For a device on the CPU it is the machine's."""
+        return self.backend.total_memory(self.ordinal)
+
+    @cached_property
     def target(self) -> Target:
         """The best target that the compiler can build and this device can run."""
         return self.backend.target(self.ordinal)

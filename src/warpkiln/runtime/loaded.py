@@ -69,7 +69,7 @@ class LoadedKernel(Bound):
             [self.target.capability(f"max_block_{axis}") for axis in "xyz"],
             [self.target.capability(f"max_grid_{axis}") for axis in "xyz"],
             entry.cluster or (0, 0, 0),
-            self.target.has("pdl"),
+            self.target.has("pdl") and self.backend.allows_pdl(),
         )
         self.shared_allowed = _FREE_SHARED_BYTES - entry.static_shared_bytes
         self.synchronous = os.environ.get("WARPKILN_SYNC", "0") not in ("", "0")

@@ -1,4 +1,8 @@
-"""The CUDA driver, through cuda-bindings. Everything runs in the devices' primary contexts, as in torch and CuPy."""
+"""The CUDA driver, through cuda-bindings. Everything runs in the devices' primary contexts, as in torch and CuPy.
+
+Every function used here is in the driver for CUDA 12.0. Where cuda-bindings 12 and 13 bind one name to different
+versions of a function, `_call_exported` calls the version that is meant.
+"""
 
 from __future__ import annotations
 
@@ -12,39 +16,30 @@ from typing import Any
 from ... import arch
 from ...binary import Binary
 from ...compilers import nvrtc
-from ...driver.api import LAUNCH_FUNCTIONS, Backend, Entry, Tiling
+from ...driver.api import IPC_HANDLE_BYTES, LAUNCH_FUNCTIONS, Backend, Entry, Tiling
 from ...errors import ArgumentError, CompileError, DriverError, TargetError
-from .status import failure
+from . import symbols
+from .status import OLDEST_DRIVER, failure, needs_newer_driver
 from .waits import Waits
 
 log = logging.getLogger("warpkiln")
 
-_LIBRARY = "libcuda.so.1"
-_OLDEST = 13000
-_OF_OLD_DRIVERS = {
-    f"CUDA_ERROR_{name}"
-    for name in (
-        "INVALID_IMAGE",
-        "INVALID_SOURCE",
-        "INVALID_PTX",
-        "NO_BINARY_FOR_GPU",
-        "NOT_SUPPORTED",
-        "NOT_FOUND",
-        "UNSUPPORTED_PTX_VERSION",
-    )
-}
+_CAPTURES_PDL = (12, 3)  # The first driver whose graphs have programmatic edges.
 # The pool keeps what it has had, so that a loop never asks the system again. The driver takes that back by itself when
 # another allocation of this process would otherwise fail.
 _POOL_KEEPS_BYTES = (1 << 64) - 1
 
 
+def _exported(function: str) -> Any:
+    try:
+        return getattr(symbols.driver(), function)
+    except AttributeError:
+        raise DriverError(f"the driver has no {function}. {needs_newer_driver()}") from None
+
+
 @functools.cache
 def _addresses(*functions: str) -> tuple[int, ...]:
-    library = ctypes.CDLL(_LIBRARY)
-    try:
-        return tuple(ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in functions)
-    except AttributeError as error:
-        raise DriverError(f"this NVIDIA driver is too old: {error}. Install driver 580 or a newer one.") from None
+    return tuple(ctypes.cast(_exported(name), ctypes.c_void_p).value or 0 for name in functions)
 
 
 class CudaBackend(Backend):
@@ -57,13 +52,11 @@ class CudaBackend(Backend):
     @functools.cached_property
     def api(self) -> Any:
         """`cuda.bindings.driver`, initialised."""
-        try:
-            ctypes.CDLL(_LIBRARY)
-        except OSError:
+        if symbols.driver() is None:
             raise DriverError(
-                f"there is no NVIDIA driver ({_LIBRARY}) on this machine. "
+                f"there is no NVIDIA driver ({symbols.DRIVER}) on this machine. "
                 "Compiling and auditing need none, and wk.emulate() and wk.simulate() run kernels on the CPU."
-            ) from None
+            )
         from cuda.bindings import driver
 
         (status,) = driver.cuInit(0)
@@ -75,13 +68,14 @@ class CudaBackend(Backend):
         try:
             status, *values = getattr(self.api, function)(*arguments)
         except RuntimeError as error:  # The bindings found no such function.
-            raise DriverError(f"cannot call {function}: {error}.{self._age()}") from None
+            raise DriverError(f"cannot call {function}: {error}. {needs_newer_driver()}") from None
         if status:
-            refusal = failure(status, function)
-            if refusal.status in _OF_OLD_DRIVERS and (age := self._age()):
-                raise DriverError(f"{str(refusal).rstrip('.')}.{age}", refusal.status)
-            raise refusal
+            raise failure(status, function)
         return values[0] if len(values) == 1 else values
+
+    def _call_exported(self, function: str, *arguments: object) -> None:
+        if status := _exported(function)(*arguments):
+            raise failure(status, function)
 
     def call_on(self, device: int, function: str, *arguments: object) -> Any:
         """Calls with the device's context current, whichever the thread had."""
@@ -113,6 +107,14 @@ class CudaBackend(Backend):
     def name(self, device: int) -> str:
         return bytes(self.call("cuDeviceGetName", 256, device)).partition(b"\0")[0].decode()
 
+    def total_memory(self, device: int) -> int:
+        return int(self.call("cuDeviceTotalMem", device))
+
+    def uuid(self, device: int) -> bytes:
+        found = ctypes.create_string_buffer(16)
+        self._call_exported("cuDeviceGetUuid_v2", found, device)  # The first version gives a MIG instance its GPU's.
+        return found.raw
+
     def attribute(self, device: int, name: str) -> int:
         prefix, known = "CU_DEVICE_ATTRIBUTE_", self.api.CUdevice_attribute
         if not hasattr(known, prefix + name):
@@ -121,7 +123,13 @@ class CudaBackend(Backend):
             names = [member.removeprefix(prefix) for member in known.__members__]
             nearest = ", ".join(difflib.get_close_matches(name, names, cutoff=0.3)).lower()
             raise ArgumentError(f"there is no device attribute {name.lower()!r}; the nearest are: {nearest}")
-        return int(self.call("cuDeviceGetAttribute", getattr(known, prefix + name), device))
+        try:
+            return int(self.call("cuDeviceGetAttribute", getattr(known, prefix + name), device))
+        except DriverError as error:
+            if error.status != "CUDA_ERROR_INVALID_VALUE":
+                raise
+            message = f"the driver does not know the attribute {name.lower()!r}. {needs_newer_driver()}"
+            raise DriverError(message, error.status) from None
 
     def target(self, device: int) -> arch.Target:
         attribute = functools.partial(self.attribute, device)
@@ -229,10 +237,25 @@ class CudaBackend(Backend):
     def wait_for_event(self, device: int, stream: int, event: int) -> None:
         self.call_on(device, "cuStreamWaitEvent", stream, event, 0)
 
-    def create_event(self, device: int, *, timing: bool, blocking: bool) -> int:
+    def create_event(self, device: int, *, timing: bool, blocking: bool, interprocess: bool = False) -> int:
         flag = self.api.CUevent_flags
         flags = (0 if timing else int(flag.CU_EVENT_DISABLE_TIMING)) | blocking * int(flag.CU_EVENT_BLOCKING_SYNC)
+        if interprocess:
+            if not self.attribute(device, "IPC_EVENT_SUPPORTED"):
+                raise DriverError(f"{self.name(device)} cannot share events between processes")
+            flags |= int(flag.CU_EVENT_INTERPROCESS)
         return int(self.call_on(device, "cuEventCreate", flags))
+
+    def export_event(self, device: int, event: int) -> bytes:
+        with self.beside_capture(device):
+            handle = self.call("cuIpcGetEventHandle", event)
+        return ctypes.string_at(handle.getPtr(), IPC_HANDLE_BYTES)
+
+    def import_event(self, device: int, handle: bytes) -> int:
+        given = self.api.CUipcEventHandle()
+        ctypes.memmove(given.getPtr(), handle, IPC_HANDLE_BYTES)
+        with self.beside_capture(device):
+            return int(self.call("cuIpcOpenEventHandle", given))
 
     def destroy_event(self, device: int, event: int) -> None:
         self.call_on(device, "cuEventDestroy", event)
@@ -248,7 +271,14 @@ class CudaBackend(Backend):
         return self._is_done(device, "cuEventQuery", event)
 
     def seconds_between(self, device: int, start: int, end: int) -> float:
-        return float(self.call_on(device, "cuEventElapsedTime", start, end)) / 1000
+        milliseconds, events = ctypes.c_float(), map(ctypes.c_void_p, (start, end))
+        self.push_device(device)
+        try:
+            # cuda-bindings 13 has only the second version, which came with the driver for CUDA 12.8.
+            self._call_exported("cuEventElapsedTime", ctypes.byref(milliseconds), *events)
+        finally:
+            self.pop_device()
+        return milliseconds.value / 1000
 
     def is_capturing(self, device: int, stream: int) -> bool:
         return stream != 0 and int(self.call_on(device, "cuStreamIsCapturing", stream)) != 0
@@ -310,6 +340,9 @@ class CudaBackend(Backend):
             if value:
                 self.call_on(device, "cuFuncSetAttribute", entry.handle, self._function_attribute(name), value)
 
+    def allows_pdl(self) -> bool:
+        return self.version() >= _CAPTURES_PDL
+
     def failure(self, status: int, call: str) -> DriverError:
         return failure(status, call)
 
@@ -346,18 +379,10 @@ class CudaBackend(Backend):
         )
         return ctypes.string_at(encoded.getPtr(), 128)
 
-    def _age(self) -> str:
-        """A sentence about a driver that is too old, or nothing."""
-        _, number = self.api.cuDriverGetVersion()
-        if number >= _OLDEST:
-            return ""
-        return (
-            f" This NVIDIA driver is for CUDA {number // 1000}.{number % 1000 // 10}, and warpkiln needs one for 13.0 "
-            "or later: install driver 580 or a newer one."
-        )
-
     def _context(self, device: int) -> int:
         if device not in self._contexts:
+            if self.version() < OLDEST_DRIVER:
+                raise DriverError(f"cannot use device {device}. {needs_newer_driver()}")
             self._contexts[device] = int(self.call("cuDevicePrimaryCtxRetain", device))
         return self._contexts[device]
 

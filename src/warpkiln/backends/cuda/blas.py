@@ -7,12 +7,16 @@ import functools
 import threading
 import weakref
 
+from ...compilers import toolkit
 from ...driver import api
 from ...driver.device import Device, DeviceLike, as_device
 from ...driver.resource import Resource
 from ...driver.stream import current_stream
 from ...errors import DriverError
-from .status import failure
+from . import symbols
+from .status import failure, needs_newer_driver
+
+_MAJOR_VERSION = 0  # Of libraryPropertyType.
 
 
 class _Shared(threading.local):
@@ -86,13 +90,20 @@ def cublas(*, device: DeviceLike = None) -> Cublas:
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    # A handle is good only in the copy of cuBLAS that made it. cuda-pathfinder takes one that is loaded already.
-    from cuda import pathfinder
-
-    try:
-        return ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cublas").abs_path)
-    except pathfinder.DynamicLibNotFoundError:
-        raise DriverError("cuBLAS is not installed: install warpkiln with its `cublas` extra") from None
+    # A handle is good only in the copy of cuBLAS that made it, so one that the process has already comes first.
+    library = symbols.loaded_cublas()
+    if library is None:
+        if (path := toolkit.library("cublas")) is None:
+            raise DriverError("cuBLAS is not installed: install warpkiln with its `cublas` extra")
+        library = ctypes.CDLL(path)
+    major = ctypes.c_int()
+    library.cublasGetProperty(_MAJOR_VERSION, ctypes.byref(major))
+    if (driver := symbols.driver_version()) and driver[0] < major.value:
+        raise DriverError(
+            f"cuBLAS {major.value} is too new for the driver. {needs_newer_driver()} "
+            f"Or use the older cuBLAS: pip install nvidia-cublas-cu{driver[0]}"
+        )
+    return library
 
 
 def _call(device: Device, function: str, *arguments: object) -> None:

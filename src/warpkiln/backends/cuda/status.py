@@ -1,7 +1,8 @@
-"""Turns a status code into an exception that names the status, the call and the caller's line."""
+"""Turns a status code into an exception that names the status, the call, the caller's line and the cause."""
 
 from __future__ import annotations
 
+import ctypes
 import linecache
 import os
 from types import FrameType
@@ -9,6 +10,9 @@ from typing import Any, Literal
 
 from ...compilers.request import PACKAGE
 from ...errors import ArgumentError, DriverError
+from . import symbols
+
+OLDEST_DRIVER = (12, 0)
 
 _PACKAGE = PACKAGE + os.sep
 _CUBLAS = {
@@ -41,6 +45,14 @@ _ADVICE = {
     "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED": "A graph cannot capture this; do it before the capture.",
     "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED": "Something during the capture waited for the GPU or allocated memory.",
 }
+_OF_NEWER_CODE = {
+    *("CUDA_ERROR_INVALID_IMAGE", "CUDA_ERROR_INVALID_SOURCE", "CUDA_ERROR_INVALID_PTX"),
+    *("CUDA_ERROR_NO_BINARY_FOR_GPU", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"),
+}
+_OF_NEWER_FEATURES = {
+    *("CUDA_ERROR_NOT_SUPPORTED", "CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER"),
+    *("cudaErrorInsufficientDriver", "cudaErrorCallRequiresNewerDriver"),
+}
 
 
 def check(result: Any, *, library: Literal["driver", "runtime", "cublas"] = "driver") -> Any:
@@ -63,7 +75,47 @@ def check(result: Any, *, library: Literal["driver", "runtime", "cublas"] = "dri
 def failure(status: int, call: str, library: str = "driver") -> DriverError:
     name, frame = _name(status, library), _caller()
     message = f"{name} from {call}, at {frame.f_code.co_filename}:{frame.f_lineno}"
-    return DriverError(f"{message}. {_ADVICE[name]}" if name in _ADVICE else message, name)
+    if description := _description(status, name):
+        message += f": {description}"
+    advice = " ".join(filter(None, (_ADVICE.get(name), _advice_on_driver(name))))
+    return DriverError(f"{message}. {advice}" if advice else message, name)
+
+
+def needs_newer_driver() -> str:
+    """The sentence for a feature that the driver lacks."""
+    version = symbols.driver_version()
+    if version is None:
+        return "It needs an NVIDIA driver."
+    found = "This NVIDIA driver is for CUDA {}.{}".format(*version)
+    if version < OLDEST_DRIVER:
+        return f"{found}, and warpkiln needs one for 12.0 or later: install driver 525 or a newer one."
+    return f"{found}; install a newer one." if version >= (13, 0) else f"{found}; install driver 580 or a newer one."
+
+
+def _advice_on_driver(name: str) -> str | None:
+    """Only a driver from before CUDA 13 is a likely cause."""
+    if name not in _OF_NEWER_CODE | _OF_NEWER_FEATURES:
+        return None
+    version = symbols.driver_version()
+    if version is None or version >= (13, 0):
+        return None
+    if name in _OF_NEWER_FEATURES or version < OLDEST_DRIVER:
+        return needs_newer_driver()
+    return (
+        "This NVIDIA driver is for CUDA {}.{}, so it loads neither CUDA 13's machine code nor PTX from a later release "
+        "than its own. Build with warpkiln's `cu12` extra and WARPKILN_CUDA=12, or install driver 580 or a newer one."
+    ).format(*version)
+
+
+def _description(status: int, name: str) -> str | None:
+    """The library's own words for a status, if the library is here."""
+    text = ctypes.c_char_p()
+    if name.startswith(("CUDA_ERROR_", "driver ")) and (driver := symbols.driver()):
+        driver.cuGetErrorString(int(status), ctypes.byref(text))
+    elif name.startswith("CUBLAS_") and (cublas := symbols.loaded_cublas()):
+        cublas.cublasGetStatusString.restype = ctypes.c_char_p
+        text.value = cublas.cublasGetStatusString(int(status))
+    return text.value.decode(errors="replace").rstrip(".") if text.value else None
 
 
 def _name(status: int, library: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import os
 import threading
 import time
 import weakref
@@ -20,6 +21,7 @@ from . import attributes, memory, settings
 from .settings import Settings
 
 _Loaded = TypeVar("_Loaded")
+_EVENT_OF = b"warpkiln: an event on the CPU, of process "
 
 
 class _Image(int):
@@ -62,6 +64,14 @@ class HostBackend(api.Backend, Generic[_Loaded]):
     def name(self, device: int) -> str:
         return self._name
 
+    def total_memory(self, device: int) -> int:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+    def uuid(self, device: int) -> bytes:
+        import uuid
+
+        return uuid.uuid5(uuid.NAMESPACE_OID, f"warpkiln {self._name}").bytes
+
     def attribute(self, device: int, name: str) -> int:
         return attributes.attribute(self._target, name, self._own_attributes, f"the {self._name}")
 
@@ -103,7 +113,18 @@ class HostBackend(api.Backend, Generic[_Loaded]):
     def wait_for_event(self, device: int, stream: int, event: int) -> None:
         pass
 
-    def create_event(self, device: int, *, timing: bool, blocking: bool) -> int:
+    def create_event(self, device: int, *, timing: bool, blocking: bool, interprocess: bool = False) -> int:
+        return next(self._handles)
+
+    def export_event(self, device: int, event: int) -> bytes:
+        """An event has happened by the time `record` returns, so there is no state to share."""
+        return (_EVENT_OF + b"%d" % os.getpid()).ljust(api.IPC_HANDLE_BYTES)
+
+    def import_event(self, device: int, handle: bytes) -> int:
+        if not handle.startswith(_EVENT_OF):
+            raise DriverError(f"the {self._name} opens only events of the CPU's devices", "CUDA_ERROR_INVALID_HANDLE")
+        if handle == self.export_event(device, 0):
+            raise DriverError("a process cannot open its own event", "CUDA_ERROR_INVALID_CONTEXT")
         return next(self._handles)
 
     def destroy_event(self, device: int, event: int) -> None:

@@ -3,7 +3,8 @@
 A header of 52 bytes, which no later format will change: the magic, the format, the length of the rest, and the
 SHA-256 of the rest. The rest is the manifest's length, the manifest as JSON, and the images end to end. Format 2 adds
 host functions, whose library follows its image; a bundle without any is written in format 1. A symbol's layout is
-optional in both, and a reader that does not know of it passes it over.
+optional in both, and a reader that does not know of it passes it over. Each image says itself which CUDA built it,
+so one target may have several, the newest first.
 Nothing is compressed, since compressors do not promise the same bytes from one release to the next.
 """
 
@@ -18,6 +19,7 @@ from typing import Any, NamedTuple
 
 from ..arch import Target
 from ..errors import BinaryError
+from .formats import cuda_major
 from .formats import read as read_image
 from .layout import Field
 from .manifest import check_manifest
@@ -102,10 +104,12 @@ def unpack(data: Window) -> Contents:
 
 
 def images(data: Window) -> Iterator[tuple[str, Image]]:
-    """Each image, with a name for its module that tells it from one with other defines."""
+    """Each image, with a name for its module that tells it from one with other defines, or from a newer CUDA's."""
     for unit in unpack(data).units:
-        for image in unit.images:
-            yield label(unit), image
+        majors = [cuda_major(image.data) for image in unit.images]
+        for image, major in zip(unit.images, majors, strict=True):
+            is_older = major and major < max(filter(None, majors))
+            yield label(unit) + (f" (CUDA {major})" if is_older else ""), image
 
 
 def label(unit: Unit) -> str:

@@ -79,6 +79,14 @@ def target_name(elf: Elf) -> str:
     return name + "f" if re.search(rb"-arch %bf\b" % name.encode(), note) else name
 
 
+def cuda_major(elf: Elf) -> int | None:
+    """The version of CUDA that assembled it."""
+    if elf.abi_version < 8:
+        return elf.version // 10 or None
+    note = elf.data(elf.by_name[".note.nv.tkinfo"]) if ".note.nv.tkinfo" in elf.by_name else b""
+    return max(map(int, re.findall(rb"release (\d\d)\.", note)), default=None)
+
+
 def other_local_bytes(elf: Elf, kernel: str, spill_offsets: Iterable[int], stack_bytes: int) -> int | None:
     """How much of the stack lies outside the slots that the spills' operands span. None if that cannot be told."""
     if int(target_name(elf).strip("smaf_")) < 70 or f".text.{kernel}" not in elf.by_name:

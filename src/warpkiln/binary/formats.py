@@ -2,7 +2,7 @@
 
 from ..arch import Target
 from . import codeobject, cubin, ptx
-from .elf import Elf
+from .elf import MAGIC, Elf
 from .model import Binary
 
 _READERS = {cubin.MACHINE: cubin.read, codeobject.MACHINE: codeobject.read}
@@ -16,3 +16,11 @@ def read(image: bytes, target: Target) -> Binary:
     reader = _READERS.get(elf.machine)
     # The simulator's libraries are for the host's processor, and have no resources to tell.
     return Binary(image, target, reader(elf, target) if reader else {})
+
+
+def cuda_major(image: bytes) -> int | None:
+    """The version of CUDA that a cubin or PTX needs of the driver. None for other code, or if it does not say."""
+    if not image.startswith(MAGIC):
+        return ptx.cuda_major(image)
+    elf = Elf(image)
+    return cubin.cuda_major(elf) if elf.machine == cubin.MACHINE else None

@@ -12,6 +12,7 @@ from .model import OUR_KERNELS, Resources
 _START = re.compile(r"(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*+\*/)*+\.version\s+\d+\.\d+\s")
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _TARGET = re.compile(rb"^\s*\.target\s[^\n]*?\bsm_(\d+[af]?)", re.MULTILINE)
+_VERSION = re.compile(rb"^[ \t]*\.version\s+(\d\d?)\.", re.MULTILINE)
 _ENTRY = re.compile(rb"^[ \t]*(?:\.\w+\s+)*\.entry\s+([\w$]+)(?:\s*\(([^)]*)\))?", re.MULTILINE)
 _VARIABLE = re.compile(
     rb"^(?:\.visible |\.weak )?\.(global|const) ([^=;\n]*? ([\w$]+)(?:\[\d+\])*)(?: =|;)", re.MULTILINE
@@ -28,6 +29,12 @@ def target_name(image: bytes) -> str:
     if not (match := _TARGET.search(image)):
         raise BinaryError("the PTX names no .target")
     return f"compute_{match[1].decode()}"
+
+
+def cuda_major(image: bytes) -> int | None:
+    """The version of CUDA that brought its version of PTX: 8 came with CUDA 12, and 9 with 13."""
+    match = _VERSION.search(image)
+    return int(match[1]) + 4 if match else None
 
 
 def read(image: bytes) -> dict[str, Resources]:

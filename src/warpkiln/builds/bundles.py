@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..arch import Target
-from ..binary import Binary, bundle
+from ..binary import Binary, bundle, formats
 from ..binary.containers import stated_target
-from ..compilers import DEVICE_CODE, Request
+from ..compilers import DEVICE_CODE, Request, versions
 from ..compilers.request import HOST
 from ..errors import BundleError
 from .headers import Headers
@@ -60,7 +60,7 @@ class BundledUnit:
         ]
         if not usable:
             return None
-        built, image = max(usable, key=lambda pair: (pair[0].runs_on(target), merit(pair[0])))
+        built, image = usable[0] if len(usable) == 1 else max(usable, key=lambda pair: _rank(pair[0], pair[1], target))
         symbols = {plain(name): symbol for name, symbol in image.symbols.items()}
         asked = {name: symbols[plain(name)] for name in request.names}
         carried = {plain(name): layout for name, layout in image.layouts.items()}
@@ -94,10 +94,12 @@ class Contents:
         for unit in self._by_identity.get(Identity.of(request.source), ()):
             if change := unit.headers.change(request.source):
                 reason = reason or f"the bundle {self.path} is out of date, since {change}"
-            elif binary := unit.best(request):
+            elif not (binary := unit.best(request)):
+                reason = unit.lack(request)
+            elif request.exact or request.needs_ptx or _is_runnable(binary):
                 found[unit] = binary
             else:
-                reason = unit.lack(request)
+                reason = f"the bundle {self.path} has no build for this driver; build it with --cuda 12 --cuda 13"
         if differ(found):
             return Miss(
                 f"the bundle {self.path} has it built with several sets of headers, and none is here to tell which"
@@ -119,6 +121,16 @@ def tunings(problem: str) -> Iterator[Mapping[str, Any]]:
     """The tuning results that the open bundles hold under this name."""
     for contents in tuple(opened):
         yield from contents.tunings.get(problem, ())
+
+
+def _rank(built: Target, image: bundle.Image, target: Target) -> tuple[object, ...]:
+    """Code that GPU and driver run, then the best target, then the CUDA that WARPKILN_CUDA names, or the newest."""
+    major = formats.cuda_major(image.data)
+    return built.runs_on(target), versions.driver_runs(major), merit(built), major == versions.setting(), major or 0
+
+
+def _is_runnable(binary: Binary) -> bool:
+    return versions.driver_runs(versions.MAJORS[0]) or versions.driver_runs(formats.cuda_major(binary.image))
 
 
 def _needs_no_gpu(image: bundle.Image, names: Sequence[str]) -> bool:

@@ -18,6 +18,7 @@ from typing import Any
 from .. import binary
 from ..binary import signature
 from ..binary.model import compiler_name
+from ..compilers import toolkit
 from ..compilers.request import HOST, Compiler, Output, Request, may_compile
 from ..errors import CompileError
 from ..store import Store, digest, open_store
@@ -90,7 +91,9 @@ class _Jobs:
     def key(self, *purpose: object) -> str:
         source = self.request.source
         settings = source.defines, source.options, source.choices, self.request.line_tables, self._candidates
-        return digest(json.dumps([purpose, source.name, self._digest, settings]).encode())
+        # One NVRTC may fail on what the other builds.
+        cuda = ["CUDA 12"] * ((self.request.cuda or toolkit.chosen().major) == 12)
+        return digest(json.dumps([purpose, source.name, self._digest, settings, *cuda]).encode())
 
     def job(self, name: str, compiler: Compiler) -> _Job:
         if name not in self._jobs:

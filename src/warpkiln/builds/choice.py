@@ -57,7 +57,8 @@ def candidates(request: Request) -> list[str]:
 
 def find(name: str, request: Request) -> Compiler:
     """One of the request's candidates. If it is not installed, the CompileError says how to install it."""
-    compiler: Compiler = (request.code.compiler or importlib.import_module(f"{compilers.__name__}.{name}").find)()
+    finder = request.code.compiler or importlib.import_module(f"{compilers.__name__}.{name}").find
+    compiler: Compiler = finder(*[request.cuda] if request.cuda else ())
     return compiler
 
 

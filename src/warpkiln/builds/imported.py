@@ -64,7 +64,7 @@ class Imported:
         interface = ptx.interface(code) if target.is_ptx else cubin.interface(Elf(code))
         symbols = {name: declared.symbol(name, interface) for name in request.names}
         wants_machine_code = self._assembles and target.is_ptx and not request.target.is_ptx
-        if wants_machine_code and (assembled := ptxas.assemble(code, request.target)):
+        if wants_machine_code and (assembled := ptxas.assemble(code, request.target, request.cuda)):
             code, target = assembled, request.target
         return dataclasses.replace(binary.read(code, target), symbols=symbols, state=interface.state, cached=True)
 

@@ -80,7 +80,7 @@ class Inquiry:
             source = dataclasses.replace(source, compiler=binary.compiler)
             if not (is_host and is_relocatable(source)):
                 target = arch.target(target.name.replace("sm_", "compute_"))
-        self._plain = Request(source, target, request.names, request.code, line_tables=False)
+        self._plain = Request(source, target, request.names, request.code, line_tables=False, cuda=request.cuda)
         uses = "".join(_USE.format(name=name, type=_parameter_type(*struct)) for struct, name in self._uses.items())
         text = f"{before}{source.text}\n{uses and _PARAMETER_TYPES}{uses}"
         debug = self._with(text=text, options=(*options, *extra))

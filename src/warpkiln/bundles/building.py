@@ -7,17 +7,17 @@ import json
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
 from .. import arch
 from ..arch import Target
-from ..binary import bundle
+from ..binary import bundle, formats
 from ..builds import Build, Identity, recording
 from ..builds.headers import Survey
-from ..compilers import Request, Source
+from ..compilers import Request, Source, nvrtc, toolkit, versions
 from ..compilers.request import HOST, StrPath
 from ..errors import ArgumentError, BundleError
 from ..runtime import ConfiguredKernel, Function, Kernel, Module, Variable
@@ -38,26 +38,41 @@ class _Wanted:
     whole: set[Budget] = field(default_factory=set)
     """The budgets of the modules that were given whole, and so want every kernel that is no template."""
 
+    def copy(self) -> _Wanted:
+        return _Wanted({name: set(budgets) for name, budgets in self.names.items()}, self.whole)
+
 
 def build(
-    items: Iterable[Any], *, targets: Iterable[Target | str], path: StrPath, executor: Executor | None = None
+    items: Iterable[Any],
+    *,
+    targets: Iterable[Target | str],
+    path: StrPath,
+    executor: Executor | None = None,
+    cuda: Iterable[int] | None = None,
 ) -> None:
     """Compiles `items` for every target, with no GPU, and writes them to `path` as one bundle.
 
     An item is a kernel, a host function, a variable, a whole module, a tuned kernel, a plan, or a recording's path.
     The compiles run on `executor`, whose workers need warpkiln and no shared disk, or else on local processes.
+    `cuda` lists the major versions of CUDA to build NVIDIA's targets with, by default the one in use. With `[12, 13]`
+    the bundle holds both builds, and each machine loads the newest that its driver can run.
     """
     if executor is not None and not isinstance(executor, Executor):
         raise ArgumentError(
             f"executor must be a concurrent.futures.Executor, got {executor!r}; for Dask use client.get_executor()"
         )
     chosen = sorted({arch.target(target) for target in _listed(targets, "targets", "['sm_90a']")}, key=str)
+    majors = _majors(cuda)
     destination = _check_destination(path)
     order = _Order(chosen)
     for item in _listed(items, "items", "[kernel]"):
         order.add(item)
     with Matrix(executor) as matrix:
-        builds = order.build(matrix)
+        builds: dict[Source, list[tuple[Request, Build]]] = {}
+        for major in majors:
+            for request, built in order.build(matrix, major, _share(chosen, major, majors)):
+                _check_version(request, built, is_required=cuda is not None)
+                builds.setdefault(request.source, []).append((request, built))
         found = layouts.find(matrix, {request: built for pairs in builds.values() for request, built in pairs})
     units = {_sort_key(unit): unit for unit in (_unit(source, built, found) for source, built in builds.items())}
     tunings = [order.tunings[key] for key in sorted(order.tunings)]
@@ -84,11 +99,17 @@ class _Order:
         for result in item.tuner.winners() if isinstance(item, TunedKernel) else ():
             self._add_tuning(result)
 
-    def build(self, matrix: Matrix) -> dict[Source, list[tuple[Request, Build]]]:
+    def build(self, matrix: Matrix, cuda: int, targets: Sequence[Target]) -> Iterator[tuple[Request, Build]]:
+        def job(source: Source, target: Target, names: Sequence[str]) -> Request:
+            major = cuda if target.vendor == "nvidia" else None
+            return Request(source, target, tuple(names), line_tables=False, cuda=major)
+
+        # A source may define other kernels under another version.
+        asked = {key: wanted.copy() for key, wanted in self.wanted.items() if key[1] in targets}
         # Only a compiler knows which kernels the macros and headers of a source define.
-        whole = [key for key, wanted in self.wanted.items() if wanted.whole]
-        for request, built in matrix.build([_request(*key, ()) for key in whole]).items():
-            wanted = self.wanted[request.source, request.target]
+        whole = [key for key, wanted in asked.items() if wanted.whole]
+        for request, built in matrix.build([job(*key, ()) for key in whole]).items():
+            wanted = asked[request.source, request.target]
             for name in built.binary.kernel_names().values():
                 # Of imported code every kernel is there already. A source's host code may instantiate dozens.
                 if request.source.is_compiled or not re.match(r"_Z|[^(]*<", name):
@@ -99,24 +120,22 @@ class _Order:
                     "as in module.kernel('axpy<float, 256>') or -k 'axpy<float, 256>'"
                 )
 
-        plan = {key: [_request(*key, names) for names in _groups(key[0], it.names)] for key, it in self.wanted.items()}
+        plan = {key: [job(*key, names) for names in _groups(key[0], it.names)] for key, it in asked.items()}
         done = matrix.build([request for requests in plan.values() for request in requests])
         # A variable has one value, so the kernels of a module that has any must be in one image.
         for key, requests in plan.items():
             binaries = [done[request].binary for request in requests]
             if any(it.state or any(symbol.is_variable for symbol in it.symbols.values()) for it in binaries):
-                plan[key] = [_request(*key, sorted(self.wanted[key].names))]
+                plan[key] = [job(*key, sorted(asked[key].names))]
         done |= matrix.build([request for requests in plan.values() for request in requests if request not in done])
 
-        builds: dict[Source, list[tuple[Request, Build]]] = {}
         for (source, target), requests in plan.items():
             for request in requests:
                 binary = done[request].binary
                 for name in request.names:
-                    for budget in self.wanted[source, target].names[name]:
+                    for budget in asked[source, target].names[name]:
                         budget.check(name, binary)
-                builds.setdefault(source, []).append((request, done[request]))
-        return builds
+                yield request, done[request]
 
     def _want(self, module: Module, target: Target, names: Iterable[str]) -> _Wanted:
         if not module.program.origin.has_source:
@@ -174,8 +193,34 @@ def _groups(source: Source, names: Iterable[str]) -> list[Sequence[str]]:
     return list(groups.values())
 
 
-def _request(source: Source, target: Target, names: Sequence[str]) -> Request:
-    return Request(source, target, tuple(names), line_tables=False)
+def _majors(cuda: Iterable[int] | None) -> list[int]:
+    """The newest first: a release that knows of one build only takes the first, and needs CUDA 13."""
+    if cuda is None:
+        return [toolkit.chosen().major]
+    listed = _listed(cuda, "cuda", "[12, 13]")
+    if wrong := [major for major in listed if type(major) is not int or major not in versions.MAJORS]:
+        raise ArgumentError(f"the versions of CUDA to build with are 12 and 13, got {wrong[0]!r}")
+    return sorted(set(listed), reverse=True)
+
+
+def _share(targets: Sequence[Target], major: int, majors: Sequence[int]) -> Sequence[Target]:
+    """The newest version builds every target. An older one adds those of NVIDIA's that it knows."""
+    if major == majors[0]:
+        return targets
+    known = {target: nvrtc.find(major).supports(target) for target in targets if target.vendor == "nvidia"}
+    for target in (target for target in known if not known[target]):
+        log.warning("the bundle has no CUDA %d build for %s, which that version's NVRTC does not know", major, target)
+    return [target for target in known if known[target]]
+
+
+def _check_version(request: Request, built: Build, *, is_required: bool) -> None:
+    """nvcc and imported code can be newer than what was asked for."""
+    if request.cuda and (major := formats.cuda_major(built.binary.image) or 0) > request.cuda:
+        problem = f"the code of {request.source.name} is CUDA {major}'s, which a CUDA {request.cuda} driver cannot run"
+        step = "build that file with CUDA 12" if request.source.is_compiled else f"it needs nvcc, so {versions.NVCC_12}"
+        if is_required:
+            raise BundleError(f"{problem}: {step}")
+        log.warning("%s: %s", problem, step)
 
 
 def _unit(

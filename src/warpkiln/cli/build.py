@@ -48,6 +48,10 @@ def build(
     options: Annotated[
         list[str] | None, _option("--option", metavar="OPTION", help="For the compiler, such as -std=c++20. Repeats.")
     ] = None,
+    cuda: Annotated[
+        list[int] | None,
+        _option("--cuda", metavar="12|13", help="Build with this CUDA, and not the one in use. Repeats, for both."),
+    ] = None,
 ) -> None:
     """Compile kernels for several targets into one bundle, which wk.load opens. Needs no GPU.
 
@@ -74,7 +78,7 @@ def build(
         raise BundleError("-f takes its functions from one source; build that by itself, or use wk.build")
     picked: list[object] = [*(_picked(modules, kernels) if kernels else [] if functions else modules)]
     picked += [modules[0].function(name) for name in functions or ()]
-    bundles.build([*picked, *recordings], targets=targets, path=output)
+    bundles.build([*picked, *recordings], targets=targets, path=output, cuda=cuda or None)
     with bundles.load(output) as written:
         names = written.kernels
         hosts = f" and {count} host function{'s' * (count != 1)}" if (count := len(written.functions)) else ""

@@ -12,7 +12,7 @@ import typer
 from .. import __version__, arch
 from ..backends.cuda.backend import CudaBackend
 from ..backends.simulator import compiler as host
-from ..compilers import Compiler, Request, Source, clang, nvcc, nvrtc, toolkit
+from ..compilers import Compiler, Request, Source, clang, nvcc, nvrtc, toolkit, versions
 from ..driver import Device
 from ..driver.device import device_of
 from ..errors import CompileError, Error
@@ -28,18 +28,23 @@ __global__ void trial(__half* x) { *x = 1; }
 
 
 def doctor() -> None:
-    """Show the compilers, headers and devices found, and what is missing. Exits with 2 if NVRTC does not work."""
+    """Show the CUDA in use and why, the compilers, headers and devices found, and what is missing.
+
+    Exits with 2 if NVRTC does not work, or if the driver cannot run what it builds.
+    """
     print(f"warpkiln {__version__} on Python {platform.python_version()}, {platform.machine()}")
+    is_suited = _show_toolchain()
     can_compile = _show("NVRTC", _nvrtc)
     for part, folder in toolkit.header_folders().items():
-        print(f"{part + ' headers':16}{folder or f'missing: install cuda-toolkit[{part}]'}")
-    _show("cuBLAS", lambda: toolkit.library("cublas") or "missing: wk.cublas() needs the `cublas` extra")
+        package = "warpkiln[cu12]" if toolkit.chosen().major == 12 else f"cuda-toolkit[{part}]"
+        print(f"{part + ' headers':16}{folder or f'missing: install {package}'}")
+    _show("cuBLAS", _cublas)
     _show("nvcc", _nvcc)
     _show("AMD", _amd)
     _show("simulator", _simulator)
     _show("driver", _devices)
     _show("cache", _cache)
-    if not can_compile:
+    if not (can_compile and is_suited):
         raise typer.Exit(2)
 
 
@@ -50,6 +55,14 @@ def _show(label: str, look: Callable[[], str]) -> bool:
         text, found = f"missing: {error}", False
     print(f"{label:16}" + text.replace("\n", "\n" + " " * 16))
     return found
+
+
+def _show_toolchain() -> bool:
+    """Tells whether the driver, if there is one, can run the code."""
+    major, reason = toolkit.chosen()
+    others = "".join(f"; CUDA {other} is installed too" for other in toolkit.installed() if other != major)
+    _show("toolchain", lambda: f"CUDA {major}, since {reason}{others}{_remedy(major, 'nvrtc')}")
+    return versions.driver_runs(major)
 
 
 def _try(compiler: Compiler, what: str, target: str, text: str = "__global__ void trial(int* x) { *x = 1; }") -> None:
@@ -70,7 +83,23 @@ def _nvrtc() -> str:
 def _nvcc() -> str:
     compiler = nvcc.find()
     _try(compiler, compiler.path, "sm_80")
-    return compiler.path
+    major = compiler.installation.cuda
+    return f"CUDA {major}: {compiler.path}{_remedy(major, 'nvcc')}"
+
+
+def _cublas() -> str:
+    package = "the `cublas` extra" if versions.driver_runs(13) else "pip install nvidia-cublas-cu12"
+    return toolkit.library("cublas") or f"missing: wk.cublas() needs {package}"
+
+
+def _remedy(major: int, compiler: str) -> str:
+    """A line to add if the driver cannot run this compiler's code."""
+    version = versions.driver()
+    return (
+        f"\nIts code cannot run here, since {versions.remedy(version, compiler)}."
+        if version and major > version[0]
+        else ""
+    )
 
 
 def _amd() -> str:
@@ -88,8 +117,7 @@ def _devices() -> str:
     backend = CudaBackend()
     devices: list[Device] = [device_of(backend, ordinal) for ordinal in range(backend.device_count())]
     lines = [f"device {it.ordinal}: {it.name}, {it.sm_count} SMs, target {it.target}" for it in devices]
-    too_old = "; warpkiln needs one for CUDA 13.0 or later" if backend.version() < (13, 0) else ""
-    return "\n".join(["for CUDA {}.{}".format(*backend.version()) + too_old, *lines])
+    return "\n".join(["for CUDA {}.{}".format(*backend.version()), *lines])
 
 
 def _cache() -> str:

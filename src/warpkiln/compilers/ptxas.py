@@ -7,13 +7,13 @@ import os
 from ..arch import Target
 from ..errors import CompileError
 from ..store import digest, open_store
-from . import toolkit
+from . import toolkit, versions
 from .request import may_compile
 
 
-def assemble(ptx: bytes, target: Target) -> bytes | None:
+def assemble(ptx: bytes, target: Target, cuda: int | None = None) -> bytes | None:
     """The cubin, through the cache. None if there is no ptxas that can make it, which leaves it to the driver."""
-    if not (program := toolkit.program("ptxas")):
+    if not (program := _find(cuda)):
         return None
     store, key = open_store(), digest(f"ptxas {toolkit.fingerprint(program)} {target} {digest(ptx)}".encode())
     for name in store.records(key):
@@ -23,6 +23,14 @@ def assemble(ptx: bytes, target: Target) -> bytes | None:
         return None
     store.put_record(key, store.put_file(image, f"{target}.cubin"))
     return image
+
+
+def _find(cuda: int | None) -> str | None:
+    """CUDA 13's would turn PTX that an older driver can compile into a cubin that it cannot load."""
+    major = cuda or toolkit.chosen().major
+    if major == 12 or not (cuda or versions.driver_runs(major)):
+        return toolkit.in_wheels("bin", "ptxas", wheel="cuda_nvcc")
+    return toolkit.program("ptxas")
 
 
 def _run(program: str, ptx: bytes, target: Target) -> bytes | None:

@@ -181,6 +181,8 @@ class Request:
     """If so, machine code will not do, even if it runs on the GPU that the target is the twin of."""
     also: tuple[str, ...] = field(default=(), compare=False)
     """Names to take along if a compiler has to run, so that later requests for them are hits."""
+    cuda: int | None = None
+    """The major version of CUDA to compile with, if not the one that this process has chosen."""
 
 
 @dataclass(frozen=True, slots=True)

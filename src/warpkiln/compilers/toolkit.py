@@ -1,42 +1,56 @@
 """Finds the parts of the CUDA toolkit: in NVIDIA's wheels first, and elsewhere only for a part that they lack.
 
+CUDA 13's wheels share the folder `nvidia/cu13`, and each of CUDA 12's has its own, so both can be installed.
 Importing cuda-pathfinder takes longer than compiling a small kernel, so the wheels are found without it.
 """
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 
 from ..store import digest
+from . import versions
 
-# For each part of the headers: a file that only it has, the folder to search, and its name in cuda-pathfinder.
+# For each part of the headers: a file that only it has, the folder to search in CUDA 13, its name in cuda-pathfinder,
+# and the folder of its wheel in CUDA 12.
 _HEADERS = {
-    "cudart": ("cuda_fp16.h", "", "cudart"),
-    "crt": ("crt/mma.h", "", "cudart"),
-    "cccl": ("cub/version.cuh", "cccl", "cccl"),
+    "cudart": ("cuda_fp16.h", "", "cudart", "cuda_runtime"),
+    "crt": ("crt/mma.h", "", "cudart", "cuda_nvcc"),
+    "cccl": ("cub/version.cuh", "cccl", "cccl", "cuda_cccl"),
 }
+_WHEELS_OF_12 = {"nvrtc": "cuda_nvrtc", "cublas": "cublas"}
 
 
-def in_wheels(*parts: str) -> str | None:
-    """The path of a file below `nvidia/cu13`, in the first entry of `sys.path` that has it."""
+def in_wheels(*parts: str, wheel: str = "cu13") -> str | None:
+    """The path of a file below the folder `wheel` of `nvidia`, in the first entry of `sys.path` that has it."""
     for entry in sys.path:
-        path = os.path.join(os.path.abspath(entry), "nvidia", "cu13", *parts)
+        path = os.path.join(os.path.abspath(entry), "nvidia", wheel, *parts)
         if os.path.exists(path):
             return path
     return None
 
 
-def wheel_folders(name: str) -> list[str]:
-    """Every folder of this name below `nvidia/cu13`, and then those of the wheels that have a folder to themselves."""
+def wheel_folders(name: str, cuda: int = 13) -> list[str]:
+    """Every folder of this name in NVIDIA's wheels, those of this version of CUDA first."""
     import glob
 
-    patterns = (
-        os.path.join(glob.escape(os.path.abspath(entry)), "nvidia", part, name)
-        for part in ("cu13", "*")
-        for entry in sys.path
-    )
-    return list(dict.fromkeys(folder for pattern in patterns for folder in sorted(glob.glob(pattern))))
+    patterns = (os.path.join(glob.escape(os.path.abspath(entry)), "nvidia", "*", name) for entry in sys.path)
+    folders = dict.fromkeys(folder for pattern in patterns for folder in sorted(glob.glob(pattern)))
+    return sorted(folders, key=lambda folder: folder.endswith(f"/cu13/{name}") != (cuda == 13))
+
+
+def installed() -> list[int]:
+    """The versions of CUDA whose wheels can compile. torch brings CUDA 12's NVRTC with only some of its headers."""
+    has_12 = _library_in_wheels("nvrtc", 12) and all(header_folders(12).values())
+    return [major for major, found in ((13, _library_in_wheels("nvrtc", 13)), (12, has_12)) if found]
+
+
+@functools.cache
+def chosen() -> versions.Choice:
+    """The version of CUDA that this process compiles with, and why."""
+    return versions.choose(installed())
 
 
 def include_dirs() -> list[str]:
@@ -44,10 +58,14 @@ def include_dirs() -> list[str]:
     return list(dict.fromkeys(filter(None, header_folders().values())))
 
 
-def library(name: str) -> str | None:
-    """The path of a library such as "nvrtc" or "cublas"."""
-    if path := in_wheels("lib", f"lib{name}.so.13"):
-        return path
+def library(name: str, cuda: int | None = None) -> str | None:
+    """The path of "nvrtc" or "cublas": of that version of CUDA, or else of the chosen one or any that can run."""
+    majors = [cuda] if cuda else [chosen().major, *versions.MAJORS]
+    for major in majors:
+        if (path := _library_in_wheels(name, major)) and (cuda or versions.driver_runs(major)):
+            return path
+    if cuda == 12:  # A system's toolkit may be older than the wheels that warpkiln is tested with.
+        return None
     from cuda import pathfinder
 
     try:
@@ -58,20 +76,26 @@ def library(name: str) -> str | None:
 
 
 def program(name: str) -> str | None:
-    """One of the toolkit's programs: from NVIDIA's wheels, or else from a toolkit on this machine."""
-    import shutil
+    """One of the toolkit's programs: from CUDA 13's wheels, or else from a toolkit on this machine."""
+    return in_wheels("bin", name) or next(iter(system_programs(name)), None)
 
+
+def system_programs(name: str) -> list[str]:
+    """Each program of this name outside the wheels, in the order of preference."""
     homes = filter(None, (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")))
-    folders = [*(os.path.join(home, "bin") for home in homes), *os.get_exec_path(), "/usr/local/cuda/bin"]
-    return in_wheels("bin", name) or shutil.which(name, path=os.pathsep.join(folders))
+    folders = [*(os.path.join(home, "bin") for home in homes), *os.get_exec_path()]
+    paths = (os.path.join(folder, name) for folder in (*folders, "/usr/local/cuda/bin", "/usr/local/cuda-12/bin"))
+    return [path for path in dict.fromkeys(paths) if os.path.isfile(path) and os.access(path, os.X_OK)]
 
 
-def header_folders() -> dict[str, str | None]:
+def header_folders(cuda: int | None = None) -> dict[str, str | None]:
     """The folder of each part of the headers, or None where it is not installed."""
-    folders = {}
-    for part, (marker, below, name) in _HEADERS.items():
-        if path := in_wheels("include", below, marker):
+    folders, major = {}, cuda or chosen().major
+    for part, (marker, below, name, wheel) in _HEADERS.items():
+        if path := in_wheels("include", marker, wheel=wheel) if major == 12 else in_wheels("include", below, marker):
             folder = path.removesuffix("/" + marker)
+        elif major == 12:
+            folder = None
         else:
             from cuda import pathfinder
 
@@ -87,3 +111,7 @@ def fingerprint(path: str) -> str:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - (1 << 14), 0))
         return digest(b"%d %b %b" % (size, head, file.read()))
+
+
+def _library_in_wheels(name: str, major: int) -> str | None:
+    return in_wheels("lib", f"lib{name}.so.{major}", wheel=_WHEELS_OF_12[name] if major == 12 else "cu13")

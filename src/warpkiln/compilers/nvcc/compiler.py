@@ -7,7 +7,7 @@ import os
 import shutil
 
 from ...errors import CompileError
-from .. import toolkit
+from .. import nvrtc, toolkit, versions
 from ..request import PROBE_HEADER, Output, Request
 from . import installation
 
@@ -22,7 +22,7 @@ class Nvcc:
             raise CompileError("nvcc needs gcc and g++ on the PATH, even for device code; install them")
         self.path, self.host_compiler = path, host_compiler
         self.installation = found = installation.survey(path, host_compiler)
-        self.searched = [*found.toolkit_folders, *installation.other_folders()]
+        self.searched = [*found.toolkit_folders, *installation.other_folders(found.cuda)]
         """The folders that the host compiler has to be told of."""
         ours = installation.OWN_HEADERS, os.path.dirname(PROBE_HEADER)
         self.include_dirs = (*self.searched, *found.host_folders, *ours)
@@ -42,13 +42,21 @@ class Nvcc:
         try:
             with tempfile.TemporaryDirectory(prefix="warpkiln-") as folder:
                 shop = Workshop(folder, self.path, self.host_compiler, request)
-                return Job(shop, request, path, self.searched, self.installation.root).run()
+                return Job(shop, request, path, self.searched, self.installation).run()
         except OSError as error:
             raise CompileError(f"nvcc has no room to work: {error}; free some space there, or set TMPDIR") from None
 
 
 @functools.cache
-def find() -> Nvcc:
+def find(cuda: int | None = None) -> Nvcc:
+    """One of CUDA 12 if that is wanted and the machine has one. No wheel has, so otherwise a later one stands in."""
+    wanted = cuda or toolkit.chosen().major
+    if wanted == 12 or not (cuda or versions.setting() or versions.driver_runs(wanted)):
+        for other in toolkit.system_programs("nvcc"):
+            if (compiler := Nvcc(os.path.abspath(other))).installation.cuda == 12:
+                return compiler
+    if wanted == 12:
+        nvrtc.find(12)  # Without the `cu12` extra, every kernel would come from the stand-in.
     path = toolkit.program("nvcc")
     if path is None:
         raise CompileError(f"nvcc is not installed: {INSTALL}")

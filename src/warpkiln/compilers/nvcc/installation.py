@@ -21,6 +21,8 @@ class Installation(NamedTuple):
     root: str
     """The toolkit's folder. The nvcc on the PATH may be a script that leads there."""
     host_folders: list[str]
+    cuda: int
+    """The major version."""
 
     @property
     def toolkit_folders(self) -> list[str]:
@@ -34,28 +36,30 @@ class Installation(NamedTuple):
 def survey(nvcc: str, host_compiler: str) -> Installation:
     """Asks the two programs. The answer is kept, unless nvcc is a script, which may come to run another."""
     programs = [(os.path.realpath(path), toolkit.fingerprint(path)) for path in (nvcc, host_compiler)]
-    store, key = open_store(), digest(json.dumps(["nvcc", programs, [*map(os.environ.get, SETTINGS)]]).encode())
+    store, key = open_store(), digest(json.dumps(["nvcc 2", programs, [*map(os.environ.get, SETTINGS)]]).encode())
     for known in store.records(key):
         return Installation(*known)
-    here = re.search(r"^#\$ _HERE_=(.*)", _ask(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull), re.MULTILINE)
+    steps = _ask(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull)
+    here, major = re.search(r"^#\$ _HERE_=(.*)", steps, re.MULTILINE), re.search(r"__CUDACC_VER_MAJOR__=(\d+)", steps)
     listed = _SEARCH_LIST.search(_ask(host_compiler, "-E", "-v", "-x", "c++", os.devnull))
     if not listed:
         raise CompileError(f"nvcc needs gcc and g++, even for device code, and {host_compiler} cannot compile C++")
     folder = os.path.realpath(here[1]) if here else os.path.dirname(programs[0][0])
-    found = Installation(os.path.dirname(folder), [os.path.realpath(it.strip()) for it in listed[1].splitlines()])
+    host_folders = [os.path.realpath(it.strip()) for it in listed[1].splitlines()]
+    found = Installation(os.path.dirname(folder), host_folders, int(major[1]) if major else 13)
     if os.path.join(folder, "nvcc") == programs[0][0]:
         store.put_record(key, found)
     return found
 
 
-def other_folders() -> list[str]:
+def other_folders(cuda: int) -> list[str]:
     """Headers that CUDA files include without more ado: those of NVIDIA's libraries, of torch and of Python.
 
     One that is not installed is a folder that does not exist, so that every machine has the same number.
     """
     import importlib.util
 
-    cublas = toolkit.in_wheels("include", "cublas_v2.h")
+    cublas = toolkit.in_wheels("include", "cublas_v2.h", wheel="cublas" if cuda == 12 else "cu13")
     system = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
     loaded = sys.modules.get("torch")
     spec = None if loaded else importlib.util.find_spec("torch")

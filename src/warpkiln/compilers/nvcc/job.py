@@ -15,7 +15,7 @@ from ...store import digest
 from ..request import HOST, PACKAGE, NameRejected, Output, Request, Uncallable
 from . import dormant, flags, linking, probes
 from .host_functions import HostFunctions
-from .installation import OWN_HEADERS
+from .installation import OWN_HEADERS, Installation
 from .reach import ObjectFile
 from .workshop import COPY, OPTIONS, Workshop
 
@@ -26,8 +26,11 @@ _MAX_ENTRIES_BYTES = 100_000  # Linux takes 128 KiB in the one argument that nvc
 
 
 class Job:
-    def __init__(self, shop: Workshop, request: Request, path: str, searched: Sequence[str], root: str) -> None:
-        self._shop, self._request, self._path, self._root = shop, request, path, root
+    def __init__(
+        self, shop: Workshop, request: Request, path: str, searched: Sequence[str], installation: Installation
+    ) -> None:
+        self._shop, self._request, self._path = shop, request, path
+        self._root, self._cuda = installation.root, installation.cuda
         source, self._flags = request.source, flags.sort(request.source)
         self._is_relocatable = flags.is_relocatable(source)
         lines = ["-lineinfo"] if request.line_tables and not self._flags.is_debug else []
@@ -105,7 +108,7 @@ class Job:
         if self._is_relocatable:
             self._link_device_code(["code.o", "-o", "device.o", "--keep", *host])
             parts, image = ["code.o", "device.o"], image if is_ptx else shop.read("device*.cubin")
-        library, archives = linking.link(shop, parts, self._flags, self._library_dirs())
+        library, archives = linking.link(shop, parts, self._flags, self._library_dirs(), self._cuda)
         # Host code writes constants too.
         on_device = {
             *ptx.state(assembly, constants=True),

@@ -33,10 +33,12 @@ def has_foreign_libraries(flags: Flags) -> bool:
     return any(library not in (*_NVIDIAS, *_ALWAYS_THERE) for library in flags.libraries)
 
 
-def link(shop: Workshop, objects: Sequence[str], flags: Flags, library_dirs: Sequence[str]) -> tuple[bytes, list[str]]:
+def link(
+    shop: Workshop, objects: Sequence[str], flags: Flags, library_dirs: Sequence[str], cuda: int
+) -> tuple[bytes, list[str]]:
     """The library, and the files outside the toolkit that went into it."""
     folders = [*flags.library_dirs, *library_dirs]
-    given = [_resolve(library, folders) for library in flags.libraries if library not in _ALWAYS_THERE]
+    given = [_resolve(library, folders, cuda) for library in flags.libraries if library not in _ALWAYS_THERE]
     shop.write("exports", _EXPORTS.encode())
     command = [
         *("-o", "library.so", *_OPTIONS, *objects, *(f"-L{folder}" for folder in folders), *given),
@@ -61,13 +63,13 @@ def _undefined(messages: str) -> set[str]:
     return set(_UNDEFINED.findall(messages))
 
 
-def _resolve(library: str, folders: Sequence[str]) -> str:
+def _resolve(library: str, folders: Sequence[str], cuda: int) -> str:
     """The argument for the linker. NVIDIA's wheels have only names with a version, which -l does not find."""
     if os.path.isabs(library):
         if not os.path.isfile(library):
             raise CompileError(f"the library {library} does not exist")
         return library
-    for folder in (*folders, *toolkit.wheel_folders("lib")):
+    for folder in (*folders, *toolkit.wheel_folders("lib", cuda)):
         stem = glob.escape(os.path.join(folder, f"lib{library}"))
         if found := glob.glob(stem + ".so") or sorted(glob.glob(stem + ".so.*"), key=len) or glob.glob(stem + ".a"):
             return found[0]

@@ -7,10 +7,11 @@ import functools
 import os
 import re
 
+from ...arch import Target
 from ...binary import ptx
 from ...errors import CompileError, TargetError
 from ...store import digest, open_store
-from .. import toolkit
+from .. import toolkit, versions
 from ..includes import UNREPORTED
 from ..request import PROBE_HEADER, STAND_IN_HEADERS, NameRejected, Output, Request, address_of, description_of
 from . import cute, pool
@@ -23,6 +24,9 @@ _OPTIONS = (
     "-frandom-seed=1",  # Otherwise an anonymous namespace gets a new name in each process.
     "--device-int128",  # nvcc has __int128 without being asked.
 )
+_OLDEST = {12: (12, 8), 13: (13, 0)}
+_SINCE_12_9 = ("--no-cache", "-frandom-seed=1")  # 12.8 has no cache of its own, and no such seed.
+_DROPPED = frozenset((*range(75), 101))  # CUDA 12's architectures that 13 and our data have not.
 _REVISION = 3  # Raise it when the same inputs come to give another output.
 _REFUSED = {
     "-arch|--gpu-architecture|-gencode": "the target is chosen by the device, or by the argument of compile()",
@@ -51,9 +55,9 @@ _ERROR = re.compile(r"^(.*)\(\d+\): (?:catastrophic )?error", re.MULTILINE)
 
 
 class Nvrtc:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        folders = (folder for folder in toolkit.header_folders().values() if folder)
+    def __init__(self, path: str, cuda: int = 13) -> None:
+        self.path, self.cuda = path, cuda
+        folders = (folder for folder in toolkit.header_folders(cuda).values() if folder)
         self.include_dirs = (STAND_IN_HEADERS, *dict.fromkeys(folders), os.path.dirname(PROBE_HEADER))
         self.identity = f"NVRTC {toolkit.fingerprint(path)} {' '.join(_OPTIONS)} {_REVISION}"
 
@@ -69,9 +73,14 @@ class Nvrtc:
         for known in store.records(key):
             if isinstance(known, list) and known and all(type(number) is int for number in known):
                 return frozenset(known)
-        numbers = pool.facts(self.path).architectures
+        numbers = [number for number in pool.facts(self.path).architectures if number not in _DROPPED]
         store.put_record(key, numbers)
         return frozenset(numbers)
+
+    def supports(self, target: Target) -> bool:
+        major, minor = target.compute_capability or (0, 0)
+        # Families came with CUDA 12.9, and so did sm_103. Asking for the version would load the library.
+        return 10 * major + minor in self.architectures and (103 in self.architectures or target.name[-1] != "f")
 
     def compile(self, request: Request, path: str) -> Output:
         pool.prepare(self.path)
@@ -81,9 +90,14 @@ class Nvrtc:
         repaired = cute.repaired_headers(search_path)
         texts = {name: text for name, (_, text) in repaired.items()}
         self._check(request)
+        # CUDA 13's trace is misled by a #line, and CUDA 12's list by a line break in a folder's name.
+        has_trace = self.version >= (13, 0)
+        traced = not users.renames if has_trace else not any("\n" in folder for folder in search_path)
         try:
-            job, result = self._try(self._job(request, path, texts, traced=not users.renames), request)
+            job, result = self._try(self._job(request, path, texts, traced=traced), request)
         except (Crash, NameRejected):
+            if not has_trace:
+                raise
             # The trace can crash on a #line in a header that only one of the toolkit's includes.
             if users.renames or ((whole := Reachable(source, search_path)).is_complete and not whole.renames):
                 raise
@@ -103,7 +117,7 @@ class Nvrtc:
         read = [name for name in result.read if not name.startswith("__nv_") and name != path]
         headers = [repaired[name][0] if name in repaired else name for name in read]
         # The toolkit's headers or macros may have led to a header that was not searched for #line.
-        if not job.traced or set(filter(self._is_users, headers)).difference(users.files):
+        if not job.traced or (has_trace and set(filter(self._is_users, headers)).difference(users.files)):
             forced = [option.partition("=")[2] for option in job.options if option.startswith("--pre-include=/")]
             reachable = Reachable(source, search_path, [*forced, *headers])
             if reachable.renames or not job.traced:
@@ -153,10 +167,17 @@ class Nvrtc:
 
     def _check(self, request: Request) -> None:
         target, have = request.target, "{}.{}".format(*self.version)
-        if self.version < (13, 0):
-            raise CompileError(f"{self.path} is NVRTC {have}, and warpkiln needs 13.0 or later")
-        major, minor = target.compute_capability or (0, 0)
-        if 10 * major + minor not in self.architectures:
+        if self.version < (oldest := _OLDEST[self.cuda]):
+            need = "{}.{}".format(*oldest)
+            raise CompileError(f"{self.path} is NVRTC {have}, and {need} is needed: {versions.INSTALL[self.cuda]}")
+        if not self.supports(target):
+            if self.version < (12, 9) and target.name.partition("_")[2].rstrip("af") in ("100", "103", "120", "121"):
+                raise TargetError(
+                    f"{target} needs CUDA 12.9 or later, and this is NVRTC {have}: "
+                    "pip install 'nvidia-cuda-nvrtc-cu12>=12.9'"
+                )
+            if self.version < (13, 0):
+                raise TargetError(f"{target} needs CUDA 13, and this is NVRTC {have}: set WARPKILN_CUDA=13")
             if target.min_toolkit is None or target.min_toolkit <= self.version:
                 raise TargetError(f"NVRTC {have} cannot compile for {target}")
             need = "{}.{}".format(*target.min_toolkit)
@@ -176,12 +197,13 @@ class Nvrtc:
         # The empty line ends a value that ends in a backslash.
         macros = "".join(f"#define {name} {value if equals else 1}\n\n" for name, equals, value in late)
         has_lines = {"-G", "--device-debug", "-lineinfo", "--generate-line-info"}.intersection(source.options)
+        unknown = _SINCE_12_9 if self.version < (12, 9) else ()
         options = [
             f"--gpu-architecture={request.target}",
             f"--pre-include={PROBE_HEADER}",
             f"--pre-include={_DEFINES_FILE}",
             f"--pre-include={_IMPLICIT_HEADER}",
-            *(option for option in _OPTIONS if option not in source.options),
+            *(option for option in _OPTIONS if option not in (*source.options, *unknown)),
             *(("-lineinfo",) if request.line_tables and not has_lines else ()),
             *(f"--include-path={folder}" for folder in (*source.search_path, *self.include_dirs)),
             *(f"--define-macro={define}" for define in early),
@@ -215,8 +237,14 @@ def _failure(log: str) -> CompileError:
 
 
 @functools.cache
-def find() -> Nvrtc:
-    path = toolkit.library("nvrtc")
+def find(cuda: int | None = None) -> Nvrtc:
+    """That of this major version of CUDA, or of the one that the process has chosen."""
+    major = cuda or toolkit.chosen().major
+    if cuda == toolkit.chosen().major:
+        return find()
+    if major == 12 and major not in toolkit.installed():
+        raise CompileError(f"CUDA 12's NVRTC and headers are not installed: {versions.INSTALL[12]}")
+    path = toolkit.library("nvrtc", major)
     if path is None:
-        raise CompileError("NVRTC is not installed: pip install 'cuda-toolkit[nvrtc,cudart,cccl,crt]>=13,<14'")
-    return Nvrtc(path)
+        raise CompileError(f"NVRTC is not installed: {versions.INSTALL[major]}")
+    return Nvrtc(path, major)

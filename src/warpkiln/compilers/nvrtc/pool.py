@@ -21,6 +21,8 @@ _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "worker.py")
 _LENGTH_BYTES = 8
 _SETTINGS = ("LD_", "NV", "__NV", "CUDA", "TMPDIR")
 """A process that started under other values of the variables with these prefixes is replaced."""
+_LIST_HEADERS = "-Xcudafe=-H"
+"""CUDA 12's trace has no headers. With this its front end prints the real path of each, indented by its depth."""
 
 
 class Job(NamedTuple):
@@ -37,7 +39,7 @@ class Result(NamedTuple):
     succeeded: bool
     log: str
     read: Sequence[str]
-    """The headers that the trace lists."""
+    """The headers that it read, if the job was traced."""
     lowered: Sequence[str]
     ptx: bytes
     cubin: bytes
@@ -67,6 +69,8 @@ def run(library: str, job: Job) -> Result:
 
     if not job.traced:
         return _compile(library, job)
+    if facts(library).version < (13, 0):
+        return _compile(library, job._replace(options=[_LIST_HEADERS, *job.options]))
     try:
         # NVRTC appends to the trace, so each compile gets a new one.
         with tempfile.TemporaryDirectory(prefix="warpkiln-") as folder:
@@ -89,6 +93,7 @@ def run(library: str, job: Job) -> Result:
 
 def _compile(library: str, job: Job) -> Result:
     message = (
+        _LIST_HEADERS in job.options,
         job.source.encode(errors="surrogateescape"),
         os.fsencode(job.path),
         list(map(os.fsencode, job.options)),
@@ -96,11 +101,13 @@ def _compile(library: str, job: Job) -> Result:
         [expression.encode(errors="surrogateescape") for expression in job.expressions],
     )
     with _borrowed(library) as worker:
-        succeeded, log, lowered, ptx, cubin = worker.ask(message)
+        succeeded, log, lowered, ptx, cubin, listing = worker.ask(message)
         if not succeeded:
             # After an error NVRTC leaves headers out of later traces, and goes on tracing when it is not asked to.
             worker.stop()
-    return Result(succeeded, log.decode(errors="replace"), (), [name.decode() for name in lowered], ptx, cubin)
+    lines = {os.fsdecode(line.lstrip(b" ")) for line in listing.split(b"\n")}
+    read = sorted(line for line in lines if os.path.isabs(line) or line in job.headers)
+    return Result(succeeded, log.decode(errors="replace"), read, [name.decode() for name in lowered], ptx, cubin)
 
 
 def _headers_in(trace: str) -> list[str]:

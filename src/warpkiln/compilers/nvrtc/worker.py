@@ -12,6 +12,10 @@ import select
 import sys
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _LENGTH_BYTES = 8
 
 
@@ -54,6 +58,17 @@ class _Library:
             return True, log, lowered, self._fetch(program, "PTX").rstrip(b"\0"), self._fetch(program, "CUBIN")
         finally:
             self._library.nvrtcDestroyProgram(byref(program))
+
+    def compile_and_listen(self, *job: "Any") -> "tuple[Any, ...]":
+        """What `compile` gives, and then what NVRTC wrote to stderr, which can be more than a pipe holds."""
+        with open(os.memfd_create("stderr"), "rb") as heard:
+            os.dup2(heard.fileno(), 2)
+            try:
+                result = self.compile(*job)
+            finally:
+                os.dup2(1, 2)
+            heard.seek(0)
+            return *result, heard.read()
 
     def _fetch(self, program: c_void_p, what: str) -> bytes:
         size = c_size_t()
@@ -99,11 +114,13 @@ def _serve(path: str) -> None:
             library = _Library(path)
             answer(marshal.dumps((library.version, library.architectures())))
         except (OSError, AttributeError) as error:
-            answer(marshal.dumps(f"cannot load NVRTC: {error}; reinstall nvidia-cuda-nvrtc"))
+            package = "nvidia-cuda-nvrtc-cu12" if path.endswith(".12") else "nvidia-cuda-nvrtc"
+            answer(marshal.dumps(f"cannot load NVRTC: {error}; reinstall {package}"))
             return
         while size := int.from_bytes(jobs.read(_LENGTH_BYTES)):
             try:
-                answer(marshal.dumps(library.compile(*marshal.loads(jobs.read(size)))))
+                listens, *job = marshal.loads(jobs.read(size))
+                answer(marshal.dumps(library.compile_and_listen(*job) if listens else (*library.compile(*job), b"")))
             except OSError as error:
                 answer(marshal.dumps(f"NVRTC could not run: {error}"))
 

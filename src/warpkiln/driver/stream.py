@@ -46,6 +46,7 @@ class Marker(Resource):
 
     def recorded_handle(self) -> int:
         # To CUDA such an event has already happened, so waiting for it would order nothing and say nothing.
+        """The handle, or an error if the event has not been recorded. Not public."""
         if not self._recorded:
             raise ArgumentError("this event has not been recorded; call record() first")
         return self.handle

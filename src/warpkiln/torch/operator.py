@@ -40,16 +40,17 @@ def custom_op(
     outputs: Mapping[Any, Callable[..., Any]] | None = None,
     **launch: Any,
 ) -> Any:
-    """Registers `kernel` as the operator `name`, such as "mylib::axpy", and returns that.
+    """Registers `kernel` as the torch operator `name`, such as "mylib::axpy", and returns the operator.
 
-    The operator takes the kernel's arguments, a struct's field by field, and mutates the tensors of the pointers that
-    are not const. A plain kernel needs the keywords of `Kernel.launch`; each may be a function of the operator's
-    arguments. So may `kernel` itself, to serve several dtypes. Then `example` gives arguments for that function, as it
-    does for a tuned kernel's `make`.
+    The operator takes the kernel's arguments, with each struct flattened into its fields. It mutates the tensors passed
+    for non-const pointers. A kernel that is not configured needs the keywords of `Kernel.launch`, each of which may be
+    a function of the operator's arguments. `kernel` may be such a function too, to serve several dtypes. If it is, or
+    if it is tuned, `example` gives sample arguments from which the schema is found.
 
-    The rest go by an argument's name or a parameter's position. `outputs` maps those that the operator allocates and
-    returns to functions of its arguments. `convert` maps one to a function that makes the kernel's argument from a
-    tensor, such as `wk.pointer`. `mutates` lists those that are written through a converted argument.
+    The other keywords refer to an argument by its name or by its parameter's position. `outputs` maps each argument
+    that the operator should allocate and return to a function of the remaining arguments. `convert` maps an argument to
+    a function that makes the kernel's value from a tensor, such as `wk.pointer`. `mutates` lists the arguments that are
+    written through a converted value.
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*::[A-Za-z_]\w*", name, re.ASCII):
         raise ArgumentError(f"an operator's name has a namespace, as in 'mylib::axpy', got {name!r}")

@@ -44,8 +44,8 @@ def custom_op(
 
     The operator takes the kernel's arguments, with each struct flattened into its fields. It mutates the tensors passed
     for non-const pointers. A kernel that is not configured needs the keywords of `Kernel.launch`, each of which may be
-    a function of the operator's arguments. `kernel` may be such a function too, to serve several dtypes. If it is, or
-    if it is tuned, `example` gives sample arguments from which the schema is found.
+    a function of the operator's arguments. `kernel` may be such a function too, to serve several dtypes. `example`
+    gives sample arguments for that function, or for a tuned kernel's `make`, to find the schema.
 
     The other keywords refer to an argument by its name or by its parameter's position. `outputs` maps each argument
     that the operator should allocate and return to a function of the remaining arguments. `convert` maps an argument to

@@ -1,6 +1,8 @@
 import ctypes
 import functools
+import importlib.util
 import sys
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -21,6 +23,14 @@ def has_gpu():
 
 def pytest_addoption(parser):
     parser.addoption("--only-gpu-skips", action="store_true", help="fail a skipped test unless it is marked gpu")
+    parser.addoption("--sanitized", action="store_true", help="refuse to test extensions that have no sanitizers")
+
+
+def pytest_configure(config):
+    for name in ("native._native", "backends.emulator._core") if config.getoption("--sanitized") else ():
+        library = Path(importlib.util.find_spec(f"warpkiln.{name}").origin)
+        if not all(check in library.read_bytes() for check in (b"__asan_report", b"__ubsan_handle")):
+            raise pytest.UsageError(f"{library} was built without the sanitizers; run `make test-sanitized`")
 
 
 def _forbid_skip(node, report):
@@ -46,10 +56,15 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def session_cache(tmp_path_factory):
-    """Keeps the tests out of the user's own cache, and the user's settings out of the tests."""
+def session_cache(request, tmp_path_factory):
+    """Keeps the tests out of the user's own cache, and the user's settings out of the tests.
+
+    The workers of one run share this cache, so that none compiles what another has.
+    """
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if hasattr(request.config, "workerinput") else own
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WARPKILN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WARPKILN_CACHE_DIR", str(shared / "cache"))
         for setting in ("CACHE_SIZE", "EMULATE", "NO_COMPILE", "RECORD", "SIMULATE", "SYNC"):
             patch.delenv(f"WARPKILN_{setting}", raising=False)
         yield

@@ -32,7 +32,10 @@ class _Memory(Resource):
 
 
 class Array:
-    """A contiguous array on a device, made by `wk.empty` or `wk.asarray`. torch and CuPy take it without a copy."""
+    """A contiguous array on a device, made by `wk.empty` or `wk.asarray`. torch and CuPy can view it without a copy.
+
+    `shape` is a tuple of its extents, and `device` is the `Device` that holds it.
+    """
 
     def __init__(self, description: Description, device: Device, dtype: Any, producer: int | None = None) -> None:
         """`producer` is the stream in which another library's work on the array may be pending."""

@@ -12,7 +12,7 @@ from . import api
 
 
 class Device:
-    """The GPU with this ordinal. `with device:` makes it the thread's current device."""
+    """A GPU. `Device(0)` is the first, and `with device:` makes one the thread's current device."""
 
     ordinal: int
     """Its index among the GPUs that the process can see."""

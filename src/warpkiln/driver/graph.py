@@ -15,7 +15,7 @@ from .stream import Stream, as_stream, innermost, outer_streams
 
 
 class Graph:
-    """What `wk.capture()` recorded. It keeps the arrays of its launches alive, and owns its temporaries."""
+    """A CUDA graph, from `wk.capture()`. It keeps its launches' arrays alive, and owns its temporary memory."""
 
     def __init__(self, device: Device) -> None:
         self.device = device

@@ -17,13 +17,15 @@ from .variable import Variable
 
 
 class Module:
-    """CUDA or HIP C++ source, host code and all, or PTX. Nothing is compiled until a kernel is used.
+    """CUDA or HIP C++ source, which may have host code, or PTX. Nothing is compiled until a kernel is used.
 
-    `defines` map macro names to numbers, text, dtypes, or None for a bare macro. `options` go to the compiler.
-    For NVIDIA, `compiler` is "nvrtc" or "nvcc"; by default NVRTC builds what it can, and nvcc the rest.
-    For AMD, `warp_size` says whether a 32-bit lane mask means 32 lanes or the whole "wave"; by default it is inferred.
-    `libraries`, such as "cublas", are linked with the host functions.
-    With `max_spills` or `max_stack_bytes`, a kernel that uses more is an error to build or launch.
+    `defines` maps macro names to numbers, text, dtypes, or None for a bare macro. `options` are passed to the compiler,
+    and `libraries`, such as "cublas", are linked with the host functions.
+
+    For NVIDIA, `compiler` forces "nvrtc" or "nvcc". By default NVRTC builds what it can, and nvcc the rest. For AMD,
+    `warp_size` says whether a 32-bit lane mask means 32 lanes or the whole "wave". By default that is inferred.
+
+    Building or launching a kernel that exceeds `max_spills` or `max_stack_bytes` is an error.
     """
 
     def __init__(
@@ -100,7 +102,7 @@ class Module:
         return self.program.kernel_names()
 
     def variable(self, name: str, /) -> Variable:
-        """The `__constant__` or `__device__` variable with this C++ name."""
+        """The `__constant__`, `__device__` or `__managed__` variable with this C++ name."""
         name = full_name(name, ())
         self.program.origin.batch.add(name, certainly=True)
         return self.program.variables.setdefault(name, Variable(self, name))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Variable:
-    """What `Module.variable` returns. Each device has its own copy, and the type comes from the compiler."""
+    """A device variable, from `Module.variable`. Each device has its own copy. Its type comes from the compiler."""
 
     def __init__(self, module: Module, name: str) -> None:
         self.module, self.name = module, name

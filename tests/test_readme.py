@@ -1,30 +1,16 @@
-"""The README's walk-through, as someone with no GPU follows it. test_docs.py runs it on a GPU."""
+"""The README is the manual's table of contents, and the install page is its list of extras."""
 
-import os
 import re
-import shlex
-import subprocess
-import sys
+import tomllib
 
-from test_docs import ROOT, script_of
-
-import warpkiln as wk
+from test_docs import ROOT
 
 
-def test_the_walk_through_leads_to_a_tuned_audited_and_bundled_kernel(tmp_path):
-    def run(*arguments, **settings):
-        command = [sys.executable, *arguments]
-        done = subprocess.run(command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+def test_the_readme_links_to_every_page():
+    linked = set(re.findall(r"\]\(docs/(\w+\.md)\)", (ROOT / "README.md").read_text().partition("## Manual")[2]))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
 
-    text = (ROOT / "README.md").read_text()
-    start = text.index("## From source")
-    script = script_of(text[:start], gpu=False) + script_of(text[start : text.index("**Audit**")], gpu=True)
-    run("-c", script, WARPKILN_SIMULATE="sm_90a")
-    commands = re.findall(r"^warpkiln (?:audit|build) .*", text, re.MULTILINE)
-    assert len(commands) == 2
-    for command in commands:
-        run("-m", *shlex.split(command))
-    assert "axpy" in (tmp_path / "audit.html").read_text()
-    with wk.load(tmp_path / "axpy.wkb") as bundle:
-        assert bundle.kernel("axpy<float, 4>").audit("gfx942").spills == 0
+
+def test_the_install_page_lists_every_extra():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/install.md").read_text(), re.M)) == set(extras)

@@ -47,7 +47,7 @@ plugins:
             allow_inspection: false
             docstring_style: null
             # Of the members that have a docstring, these are the ones that are not public.
-            filters: ["!^_", "^__call__$", "!^(lay_out|role_of|recorded_handle)$"]
+            filters: ["!^_", "!^(lay_out|role_of|recorded_handle)$"]
             inherited_members: true
             members_order: source
             show_attribute_values: false

@@ -34,7 +34,9 @@ def add(path, pages):
 
     def relink(link):
         target = (path.parent / link[0]).resolve()
-        if target.exists() and place_of(target).startswith("source/") and place_of(target) not in pages:
+        if not target.exists():  # It is code, or a broken link for MkDocs to report.
+            return link[0]
+        if place_of(target).startswith("source/") and place_of(target) not in pages:
             add(target, pages)
         return posixpath.relpath(place_of(target), posixpath.dirname(place) or ".")
 

@@ -83,7 +83,7 @@ def _nvrtc() -> str:
 def _nvcc() -> str:
     compiler = nvcc.find()
     _try(compiler, compiler.path, "sm_80")
-    major = compiler.installation.cuda
+    major = compiler.installation.major
     return f"CUDA {major}: {compiler.path}{_remedy(major, 'nvcc')}"
 
 

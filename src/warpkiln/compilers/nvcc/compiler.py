@@ -22,7 +22,7 @@ class Nvcc:
             raise CompileError("nvcc needs gcc and g++ on the PATH, even for device code; install them")
         self.path, self.host_compiler = path, host_compiler
         self.installation = found = installation.survey(path, host_compiler)
-        self.searched = [*found.toolkit_folders, *installation.other_folders(found.cuda)]
+        self.searched = [*found.toolkit_folders, *installation.other_folders(found.major)]
         """The folders that the host compiler has to be told of."""
         ours = installation.OWN_HEADERS, os.path.dirname(PROBE_HEADER)
         self.include_dirs = (*self.searched, *found.host_folders, *ours)
@@ -53,7 +53,7 @@ def find(cuda: int | None = None) -> Nvcc:
     wanted = cuda or toolkit.chosen().major
     if wanted == 12 or not (cuda or versions.setting() or versions.driver_runs(wanted)):
         for other in toolkit.system_programs("nvcc"):
-            if (compiler := Nvcc(os.path.abspath(other))).installation.cuda == 12:
+            if (compiler := Nvcc(os.path.abspath(other))).installation.major == 12:
                 return compiler
     if wanted == 12:
         nvrtc.find(12)  # Without the `cu12` extra, every kernel would come from the stand-in.

@@ -21,8 +21,8 @@ class Installation(NamedTuple):
     root: str
     """The toolkit's folder. The nvcc on the PATH may be a script that leads there."""
     host_folders: list[str]
-    cuda: int
-    """The major version."""
+    major: int
+    minor: int
 
     @property
     def toolkit_folders(self) -> list[str]:
@@ -36,17 +36,19 @@ class Installation(NamedTuple):
 def survey(nvcc: str, host_compiler: str) -> Installation:
     """Asks the two programs. The answer is kept, unless nvcc is a script, which may come to run another."""
     programs = [(os.path.realpath(path), toolkit.fingerprint(path)) for path in (nvcc, host_compiler)]
-    store, key = open_store(), digest(json.dumps(["nvcc 2", programs, [*map(os.environ.get, SETTINGS)]]).encode())
+    store, key = open_store(), digest(json.dumps(["survey of nvcc", programs, [*map(os.environ.get, SETTINGS)]]).encode())
     for known in store.records(key):
         return Installation(*known)
     steps = _ask(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull)
-    here, major = re.search(r"^#\$ _HERE_=(.*)", steps, re.MULTILINE), re.search(r"__CUDACC_VER_MAJOR__=(\d+)", steps)
+    here, top = (re.search(rf"^#\$ {name}=(.*)", steps, re.MULTILINE) for name in ("_HERE_", "TOP"))
+    version = re.search(r"__CUDACC_VER_MAJOR__=(\d+).*__CUDACC_VER_MINOR__=(\d+)", steps)
     listed = _SEARCH_LIST.search(_ask(host_compiler, "-E", "-v", "-x", "c++", os.devnull))
     if not listed:
         raise CompileError(f"nvcc needs gcc and g++, even for device code, and {host_compiler} cannot compile C++")
     folder = os.path.realpath(here[1]) if here else os.path.dirname(programs[0][0])
     host_folders = [os.path.realpath(it.strip()) for it in listed[1].splitlines()]
-    found = Installation(os.path.dirname(folder), host_folders, int(major[1]) if major else 13)
+    root = os.path.realpath(top[1]) if top else os.path.dirname(folder)  # conda's is not the folder above nvcc.
+    found = Installation(root, host_folders, *(map(int, version.groups()) if version else (13, 0)))
     if os.path.join(folder, "nvcc") == programs[0][0]:
         store.put_record(key, found)
     return found

@@ -30,14 +30,16 @@ class Job:
         self, shop: Workshop, request: Request, path: str, searched: Sequence[str], installation: Installation
     ) -> None:
         self._shop, self._request, self._path = shop, request, path
-        self._root, self._cuda = installation.root, installation.cuda
+        self._root, self._cuda = installation.root, installation.major
         source, self._flags = request.source, flags.sort(request.source)
         self._is_relocatable = flags.is_relocatable(source)
         lines = ["-lineinfo"] if request.line_tables and not self._flags.is_debug else []
         virtual = request.target.name.replace("sm_", "compute_")
         # The name of an anonymous namespace comes from a random number and from the source's temporary path.
+        has_seed = (installation.major, installation.minor) >= (12, 9)
         self._common = [
-            *(f"-gencode=arch={virtual},code={request.target}", f"--frandom-seed={digest(source.data)}"),
+            f"-gencode=arch={virtual},code={request.target}",
+            *[f"--frandom-seed={digest(source.data)}"] * has_seed,
             *("-Xcudafe", f"--orig_src_path_name=/warpkiln/{COPY}"),
             *(it for it in lines if it not in self._flags.command_line),
             *self._flags.command_line,

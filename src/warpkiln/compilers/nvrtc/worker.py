@@ -65,6 +65,7 @@ class _Library:
             os.dup2(heard.fileno(), 2)
             try:
                 result = self.compile(*job)
+                os.write(2, b"\n")  # This fails if a limit on the size of files has cut the list short.
             finally:
                 os.dup2(1, 2)
             heard.seek(0)

@@ -24,12 +24,22 @@ typedef unsigned long long uint64_t, uint_least64_t, uint_fast64_t, uintptr_t, u
 #define INT64_MIN LLONG_MIN
 #define INT64_MAX LLONG_MAX
 #define UINT64_MAX ULLONG_MAX
+#endif
+
+// CUDA 12's libcu++ lacks some of these.
+#ifndef INTPTR_MAX
 #define INTPTR_MIN INT64_MIN
 #define INTPTR_MAX INT64_MAX
 #define UINTPTR_MAX UINT64_MAX
+#endif
+#ifndef PTRDIFF_MAX
 #define PTRDIFF_MIN INT64_MIN
 #define PTRDIFF_MAX INT64_MAX
+#endif
+#ifndef SIZE_MAX
 #define SIZE_MAX UINT64_MAX
+#endif
+#ifndef INT32_C
 #define INT8_C(x) x
 #define INT16_C(x) x
 #define INT32_C(x) x

@@ -49,6 +49,8 @@ def test_every_function_that_the_backend_names_is_in_the_driver_for_cuda_12_0():
 
 
 EVERYTHING = """
+from warpkiln.compilers import versions
+versions.require_runnable = lambda binary: None  # The stand-in runs nothing, so any compiler's code will do.
 device = wk.Device(0)
 assert (device.name, device.total_memory) == ("Stand-in", 80 << 30)
 assert device.uuid == "00112233-4455-6677-8899-aabbccddeeff"
@@ -106,6 +108,17 @@ def test_what_the_driver_lacks_is_named_with_the_remedy(run, bindings):
         with pytest.raises(wk.DriverError, match=f"cannot call cuFuncGetName: .*{remedy}"):
             wk.Device(0).backend.call("cuFuncGetName", 0)"""
     run(12000, bindings[1], script, **bindings[0])
+
+
+def test_code_from_cuda_13_never_reaches_a_driver_for_cuda_12(run):
+    script = """
+        variable("load_status").value = 999
+        with pytest.raises(wk.DriverError, match="built by CUDA 13, and the driver is for CUDA 12.0"):
+            wk.Module("__global__ void k() {}").kernel("k").configure(grid=1, block=1)()
+        hosted = wk.Module("__global__ void k() {} void start() { k<<<1, 1>>>(); }")
+        with pytest.raises(wk.DriverError, match="built by CUDA 13, and the driver is for CUDA 12.0"):
+            hosted.function("start")()"""
+    run(12000, script, WARPKILN_CUDA=13)
 
 
 def test_a_driver_from_before_cuda_12_is_refused_with_the_remedy(run, bindings):

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from ..backends.cuda.library import Library
 from ..binary import Binary, Symbol
 from ..binary.demangle import demangle
-from ..compilers import DEVICE_CODE
+from ..compilers import DEVICE_CODE, versions
 from ..compilers.request import HOST
 from ..driver import Device
 from ..errors import BundleError, CompileError, Error, LaunchError
@@ -180,6 +180,7 @@ class Images:
         backend, ordinal = self._device.backend, self._device.ordinal
         if not binary.library:
             return _Image(binary, backend.load(ordinal, binary))
+        versions.require_runnable(binary)
         library = Library(binary.library, self._libraries)
         return _Image(binary, backend.adopt(ordinal, library.anchor), library)
 

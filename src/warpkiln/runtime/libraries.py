@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ..backends.cuda.library import Library
 from ..binary import Binary
+from ..compilers import versions
 from ..compilers.request import HOST
 from ..driver import Device
 from ..errors import LaunchError
@@ -29,6 +30,8 @@ class Libraries:
         if name not in self._functions:
             binary, library = next((pair for pair in self._loaded if name in pair[0].symbols), None) or self._load(name)
             check(binary)
+            if self._device and (facts := binary.symbols[name].host) and facts.uses_gpu:
+                versions.require_runnable(binary)
             self.require_unshared(name, binary)
             address = library.address(binary.symbols[name].symbol)
             self._functions[name] = LoadedFunction(name, binary, address, self._device)

@@ -15,7 +15,7 @@ from typing import Any
 
 from ... import arch
 from ...binary import Binary
-from ...compilers import nvrtc
+from ...compilers import nvrtc, versions
 from ...driver.api import IPC_HANDLE_BYTES, LAUNCH_FUNCTIONS, Backend, Entry, Tiling
 from ...errors import ArgumentError, CompileError, DriverError, TargetError
 from . import symbols
@@ -302,6 +302,7 @@ class CudaBackend(Backend):
             self.call("cuGraphExecDestroy", graph)
 
     def load(self, device: int, binary: Binary) -> int:
+        versions.require_runnable(binary)
         with self.beside_capture(device):
             return int(self.call("cuModuleLoadData", binary.image + b"\0"))  # PTX is read up to a NUL.
 

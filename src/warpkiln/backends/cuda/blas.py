@@ -7,7 +7,7 @@ import functools
 import threading
 import weakref
 
-from ...compilers import toolkit
+from ...compilers import toolkit, versions
 from ...driver import api
 from ...driver.device import Device, DeviceLike, as_device
 from ...driver.resource import Resource
@@ -94,11 +94,13 @@ def _library() -> ctypes.CDLL:
     library = symbols.loaded_cublas()
     if library is None:
         if (path := toolkit.library("cublas")) is None:
-            raise DriverError("cuBLAS is not installed: install warpkiln with its `cublas` extra")
+            is_12 = (versions.driver() or (13, 0))[0] == 12
+            remedy = "pip install nvidia-cublas-cu12" if is_12 else "install warpkiln with its `cublas` extra"
+            raise DriverError(f"cuBLAS is not installed: {remedy}")
         library = ctypes.CDLL(path)
     major = ctypes.c_int()
     library.cublasGetProperty(_MAJOR_VERSION, ctypes.byref(major))
-    if (driver := symbols.driver_version()) and driver[0] < major.value:
+    if (driver := versions.driver()) and driver[0] < major.value:
         raise DriverError(
             f"cuBLAS {major.value} is too new for the driver. {needs_newer_driver()} "
             f"Or use the older cuBLAS: pip install nvidia-cublas-cu{driver[0]}"

@@ -50,9 +50,10 @@ def _preload(needed: str) -> None:
         with contextlib.suppress(OSError):
             ctypes.CDLL(needed, os.RTLD_NOLOAD)
             return
-        if path := toolkit.in_wheels("lib", needed):
-            ctypes.CDLL(path)
-            return
+        for folder in toolkit.wheel_folders("lib"):
+            if os.path.exists(path := os.path.join(folder, needed)):
+                ctypes.CDLL(path)
+                return
         from cuda import pathfinder
 
         with contextlib.suppress(RuntimeError, ValueError):  # The loader may still find it, or else names it.

@@ -8,6 +8,7 @@ import os
 from types import FrameType
 from typing import Any, Literal
 
+from ...compilers import versions
 from ...compilers.request import PACKAGE
 from ...errors import ArgumentError, DriverError
 from . import symbols
@@ -83,7 +84,7 @@ def failure(status: int, call: str, library: str = "driver") -> DriverError:
 
 def needs_newer_driver() -> str:
     """The sentence for a feature that the driver lacks."""
-    version = symbols.driver_version()
+    version = versions.driver()
     if version is None:
         return "It needs an NVIDIA driver."
     found = "This NVIDIA driver is for CUDA {}.{}".format(*version)
@@ -96,7 +97,7 @@ def _advice_on_driver(name: str) -> str | None:
     """Only a driver from before CUDA 13 is a likely cause."""
     if name not in _OF_NEWER_CODE | _OF_NEWER_FEATURES:
         return None
-    version = symbols.driver_version()
+    version = versions.driver()
     if version is None or version >= (13, 0):
         return None
     if name in _OF_NEWER_FEATURES or version < OLDEST_DRIVER:

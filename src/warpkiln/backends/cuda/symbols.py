@@ -20,14 +20,6 @@ def driver() -> ctypes.CDLL | None:
         return None
 
 
-def driver_version() -> tuple[int, int] | None:
-    """The newest CUDA that the driver supports, if there is a driver."""
-    library, number = driver(), ctypes.c_int()
-    if library is None or library.cuDriverGetVersion(ctypes.byref(number)):
-        return None
-    return number.value // 1000, number.value % 1000 // 10
-
-
 def loaded_cublas() -> ctypes.CDLL | None:
     """The cuBLAS that this process has already, such as torch's."""
     for name in _CUBLAS:

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import math
+import re
 import struct
 
-from . import llvm
+from . import facts, llvm
 
 # For each operand type, instructions that have it. A processor that has none of them has no such operand.
+# An 8-bit value is the low byte of a 32-bit operand.
 _INSTRUCTIONS = {
+    "int8": ("s_sext_i32_i8 s0, {}",),
+    "uint8": ("v_cvt_f32_ubyte0 v0, {}",),
+    "float8_e4m3fn": ("v_cvt_f32_fp8 v0, {}",),
+    "float8_e5m2": ("v_cvt_f32_bf8 v0, {}",),
     "int16": ("v_cvt_f16_i16 v0, {}",),
     "uint16": ("v_cvt_f16_u16 v0, {}",),
     "int32": ("v_cvt_f32_i32 v0, {}",),
@@ -28,13 +34,15 @@ def probe(processor: str) -> dict[str, str]:
 
 
 def _inline_patterns(processor: str, dtype: str) -> list[int]:
-    bits = int(dtype[-2:])
+    bits = int(re.findall(r"\d+", dtype)[0])
+    if dtype.startswith("float8") and processor in facts.FNUZ_FP8.value:  # Its instructions read other formats.
+        return []
     template = next((line for line in _INSTRUCTIONS[dtype] if llvm.accepts(processor, line.format(0))), None)
     if template is None:
         return []
     patterns = _candidates(bits)
     spelt = [str(p - (p >> bits - 1 << bits)) if dtype.startswith("int") else hex(p) for p in patterns]
-    register = "v[0:1]" if bits == 64 else "v0"
+    register = "s0" if bits == 8 else "v[0:1]" if bits == 64 else "v0"
     plain, *answers = llvm.assemble(processor, [template.format(operand) for operand in (register, *spelt)])
     return [
         pattern
@@ -45,6 +53,8 @@ def _inline_patterns(processor: str, dtype: str) -> list[int]:
 
 def _candidates(bits: int) -> list[int]:
     """Small integers, and the neighbours of simple fractions and of the constants that graphics hardware favours."""
+    if bits == 8:
+        return list(range(256))
     reals = [numerator / 16 for numerator in range(257)] + [math.pi, 2 * math.pi, 1 / math.pi, 1 / (2 * math.pi)]
     centres = set()
     for real in [*reals, *(-real for real in reals), math.inf]:

@@ -46,7 +46,7 @@ MNEMONICS = {
     "cvt_fp6": "v_cvt_scalef32_.*_fp6_f16",
     "cvt_fp4": "v_cvt_scalef32_.*_fp4_f32",
     "cvt_stochastic": "v_cvt_sr_.*",
-    "acc_cd": "v_accvgpr_read_b32",
+    "acc_vgprs": "v_accvgpr_read_b32",
     "atomic_add": "buffer_atomic_add_f32",
     "atomic_add_bf16": "global_atomic_pk_add_bf16",
     "separate_vscnt": "s_waitcnt_vscnt",
@@ -79,6 +79,8 @@ _E5M3 = "matrix_a_scale_fmt:MATRIX_SCALE_FMT_E5M3 matrix_b_scale_fmt:MATRIX_SCAL
 
 # The assembler takes one of these lines. They are for features that depend on operands.
 LINES = {
+    # The ACC_CD bit chooses between AGPRs and VGPRs for an MFMA's C and D. Without it they are always AGPRs.
+    "acc_cd": ("v_mfma_f32_16x16x4f32 v[0:3], v4, v5, v[0:3]",),
     "direct_to_lds": ("buffer_load_dword v0, s[0:3], 0 offen lds",),
     "wider_direct_to_lds": ("buffer_load_dwordx4 v0, s[0:3], 0 offen lds",),
     "global_offset": ("global_load_dword v0, v[0:1], off offset:-8",),

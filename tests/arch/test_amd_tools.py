@@ -155,6 +155,8 @@ def test_instruction_facts_agree_with_the_manuals():
 
 # Other instructions than the generator's, where the hardware has a choice.
 OPERANDS = {
+    "int8": "s_sext_i32_i8 s4, {}",
+    "uint8": "v_cvt_f32_ubyte0 v3, {}",
     "int16": "v_cvt_f16_i16 v0, {}",
     "uint16": "v_cvt_f16_u16 v0, {}",
     "int32": "v_max_i32 v0, {}, v1",
@@ -173,7 +175,7 @@ def sample_values(dtype, listed):
     kind = np.dtype(getattr(ml_dtypes, dtype, dtype))
     unsigned, bits = np.dtype(f"u{kind.itemsize}"), 8 * kind.itemsize
     reals = [0.0, -0.0, 0.25, 0.5, 1, 2, 3, 4, -4, 8, 1 / (2 * math.pi), -1 / (2 * math.pi), math.inf]
-    centres = [*np.array(listed, kind).view(unsigned), *np.array(reals, f"f{kind.itemsize}").view(unsigned)]
+    centres = [*np.array(listed, kind).view(unsigned), *np.array(reals, f"f{max(kind.itemsize, 2)}").view(unsigned)]
     rng = random.Random(dtype)
     patterns = {int(centre) + step for centre in centres for step in (-1, 0, 1)}
     patterns |= {*range(-20, 70), *(rng.getrandbits(bits) for _ in range(40))}
@@ -201,9 +203,30 @@ def test_inline_constants_are_those_that_assemble_without_a_literal(assemble, gp
         assert inline or value not in gpu.inline_constants(dtype) or math.copysign(1, value) < 0 == value, line
 
 
+@pytest.mark.parametrize("gpu", GENERATIONS, ids=str)
+@pytest.mark.parametrize(("dtype", "suffix"), [("float8_e4m3fn", "fp8"), ("float8_e5m2", "bf8")])
+def test_an_8_bit_float_is_inline_where_its_bits_assemble_without_a_literal(assemble, gpu, dtype, suffix):
+    values = np.arange(256, dtype="u1").view(getattr(ml_dtypes, dtype)).astype("f4").tolist()
+    answers = assemble(gpu.name, [f"v_cvt_f32_{suffix} v1, {bits}" for bits in range(256)])
+    inline = [isinstance(it, bytes) and len(it) == 4 and not gpu.has("nan_oo") for it in answers]
+    assert [gpu.is_inline_constant(value, dtype) for value in values] == inline
+    assert gpu.inline_constants(dtype) == (0.0,) * inline[0]
+
+
+def test_acc_cd_is_where_the_compiler_can_keep_an_mfmas_result_in_vgprs(compile_hip):
+    source = """
+    using Four __attribute__((ext_vector_type(4))) = float;
+    __attribute__((global)) void k(Four* c) { *c = __builtin_amdgcn_mfma_f32_16x16x4f32(1, 2, *c, 0, 0, 0); }"""
+    for gpu in (each for each in PROCESSORS if each.has("mfma")):
+        code = compile_hip(source, gpu, "-mllvm", "-amdgpu-mfma-vgpr-form").stdout
+        assert gpu.has("acc_vgprs") and gpu.has("HasAccCD") == (re.search(r"v_mfma\w+ ([av])\[", code)[1] == "v"), gpu
+    assert not target("gfx908").has("HasAccCD") and target("gfx90a").has("HasAccCD")
+
+
 def test_the_listed_constants_are_the_documented_ones():
     gpu = target("gfx950")
-    assert gpu.inline_constants("int32") == tuple(range(-16, 65))
+    assert gpu.inline_constants("int32") == gpu.inline_constants("int8") == tuple(range(-16, 65))
+    assert gpu.inline_constants("uint8") == tuple(range(65))
     for dtype in ("float16", "bfloat16", "float32", "float64"):
         assert gpu.inline_constants(dtype) == pytest.approx([-4, -2, -1, -0.5, 0, 0.159, 0.5, 1, 2, 4], abs=1e-3)
     assert target("gfx942").inline_constants("bfloat16") == target("sm_90").inline_constants("float32") == ()
@@ -216,11 +239,16 @@ def test_a_value_is_rounded_to_its_type_before_it_is_matched():
     # Halfway between two bfloat16 values goes to the even one, and anything above that goes up.
     assert gpu.is_inline_constant(1 + 2**-8, "bfloat16") and not gpu.is_inline_constant(1 + 2**-8 + 2**-40, "bfloat16")
     for value in (-0.0, 1e300, 10**400, math.nan):
-        assert not any(gpu.is_inline_constant(value, dtype) for dtype in ("float16", "bfloat16", "float32", "float64"))
+        for dtype in ("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"):
+            assert not gpu.is_inline_constant(value, dtype)
+    assert gpu.is_inline_constant(2.125, "float8_e4m3fn") and not gpu.is_inline_constant(
+        2.125 + 2**-40, "float8_e4m3fn"
+    )
 
 
 @pytest.mark.parametrize(
-    ("value", "dtype"), [(0.5, "int32"), (2**32, "uint32"), (-1, "uint32"), ("1", "float32"), (1, "int8"), (1, "flaot")]
+    ("value", "dtype"),
+    [(0.5, "int32"), (2**32, "uint32"), (-1, "uint32"), ("1", "float32"), (128, "int8"), (1, "flaot")],
 )
 def test_a_value_that_its_type_cannot_hold_is_an_error(value, dtype):
     with pytest.raises(ArgumentError):

@@ -13,7 +13,9 @@ from ..errors import ArgumentError
 from . import database
 
 _FLOAT_FORMATS = {"float16": "<e", "float32": "<f", "float64": "<d"}
-_OPERAND_TYPES = ("int16", "uint16", "int32", "uint32", "int64", "uint64", "bfloat16", *_FLOAT_FORMATS)
+_FLOAT8S = ("float8_e4m3fn", "float8_e5m2")
+_INTEGERS = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))
+_OPERAND_TYPES = (*_INTEGERS, *_FLOAT8S, "bfloat16", *_FLOAT_FORMATS)
 
 
 def is_inline(processor: str, value: float, dtype: Any) -> bool:
@@ -66,11 +68,17 @@ def _encode(value: float, operand: dtypes.DType) -> int:
     if not hasattr(value, "__float__") or isinstance(value, complex):
         raise ArgumentError(f"{value!r} is not a value of {operand.name}; give a real number")
     try:
+        if operand.name in _FLOAT8S:
+            return _encode_float8(float(value), operand)
         if operand.name == "bfloat16":
             return int.from_bytes(struct.pack("<f", _round_to_bfloat16(float(value))), "little") >> 16
         return int.from_bytes(struct.pack(_FLOAT_FORMATS[operand.name], float(value)), "little")
     except OverflowError:  # Too large for the type, so it rounds to infinity.
         return _encode(math.inf if value > 0 else -math.inf, operand)
+
+
+def _encode_float8(value: float, operand: dtypes.DType) -> int:
+    return int(operand.numpy().type(value).view("u1"))
 
 
 def _round_to_bfloat16(value: float) -> float:
@@ -82,6 +90,8 @@ def _round_to_bfloat16(value: float) -> float:
 
 
 def _decode_float(pattern: int, operand: dtypes.DType) -> float:
+    if not pattern:  # An 8-bit float lists no other, since the rest are inline as small integers.
+        return 0.0
     if operand.name == "bfloat16":
         return _decode_float(pattern << 16, dtypes.DTYPES["float32"])
     return float(struct.unpack(_FLOAT_FORMATS[operand.name], pattern.to_bytes(operand.size, "little"))[0])

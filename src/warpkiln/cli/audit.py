@@ -143,7 +143,10 @@ def audit(
     if sarif is not None:
         from ..auditing.renderers.sarif import dumps
 
-        _write(sarif, dumps(outcome, __version__))
+        text, omission = dumps(outcome, __version__)
+        _write(sarif, text)
+        if omission:
+            messages.print(omission, soft_wrap=True, highlight=False)
 
     if as_json:
         sys.stdout.write(document.dumps(outcome))

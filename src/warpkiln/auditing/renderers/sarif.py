@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import gzip
 import hashlib
 import json
 import os
@@ -15,6 +17,9 @@ from ..model import Report, SpillSite
 from ..text import plain, shortened
 
 _SITES = 5
+# GitHub rejects a whole file that is past either. Its limits on runs, rules, tags and locations are out of our reach.
+_MAX_RESULTS = 25_000
+_MAX_GZIPPED_BYTES = 9_500_000  # Of 10 MB, since the uploader adds fingerprints and compresses in its own way.
 # In a message, square brackets make a link and braces a placeholder.
 _ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 _RULES = {
@@ -34,7 +39,38 @@ _RULES = {
 }
 
 
-def dumps(outcome: Outcome, version: str) -> str:
+def dumps(outcome: Outcome, version: str) -> tuple[str, str | None]:
+    """The file's text, and a sentence on what it leaves out, if anything. The text has that sentence too."""
+    findings = list(_findings(outcome))
+    # Errors come first. Then every finding gets its worst line before any gets a second, the worst kernels first.
+    ranked = sorted(
+        (result["level"] != "error", place, number)
+        for number, results in enumerate(findings)
+        for place, result in enumerate(results)
+    )
+    count = min(len(ranked), _MAX_RESULTS)
+    while True:
+        kept = [findings[number][place] for _, place, number in sorted(ranked[:count], key=lambda it: (it[2], it[1]))]
+        omission = _omission([findings[number][place] for _, place, number in ranked[count:]], count)
+        text = _document(kept, version, omission)
+        size = len(gzip.compress(text.encode(), 6))
+        if size <= _MAX_GZIPPED_BYTES:
+            return text, omission
+        count = int(0.99 * count * _MAX_GZIPPED_BYTES / size)
+
+
+def _omission(results: Sequence[dict[str, Any]], kept: int) -> str | None:
+    if not results:
+        return None
+    levels = collections.Counter(result["level"] for result in results)
+    counts = " and ".join(f"{count:,} {level}{'s' * (count > 1)}" for level, count in levels.items())
+    return (
+        f"The SARIF file has the {kept:,} most important results and leaves out {counts}, since GitHub takes at most "
+        f"{_MAX_RESULTS:,} results and 10 MB after gzip. --json has them all, and -k or -t picks fewer kernels."
+    )
+
+
+def _document(results: Sequence[dict[str, Any]], version: str, omission: str | None) -> str:
     rules = [
         {
             "id": rule,
@@ -45,21 +81,25 @@ def dumps(outcome: Outcome, version: str) -> str:
         for rule, (summary, advice) in _RULES.items()
     ]
     backend = {"name": "warpkiln", "version": version, "rules": rules}
-    run = {"tool": {"driver": backend}, "results": list(_results(outcome))}
+    run: dict[str, Any] = {"tool": {"driver": backend}, "results": results}
+    if omission:
+        notification = {"level": "warning", "message": {"text": omission}}
+        run["invocations"] = [{"executionSuccessful": True, "toolExecutionNotifications": [notification]}]
     schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
-def _results(outcome: Outcome) -> Iterator[dict[str, Any]]:
+def _findings(outcome: Outcome) -> Iterator[list[dict[str, Any]]]:
+    """The results of each violation, and of each other kernel that spills."""
     blamed = set()
     for violation in outcome.violations:
         rule = "spills" if violation.metric.startswith("spill") else violation.metric
         blamed.add((id(violation.kernel), rule))
-        yield from _annotations(violation.kernel, rule, "error", violation.message, violation.sites)
+        yield list(_annotations(violation.kernel, rule, "error", violation.message, violation.sites))
     for kernel in outcome.kernels:
         if kernel.spills and (id(kernel), "spills") not in blamed:
             level = "note" if outcome.is_gated else "warning"
-            yield from _annotations(kernel, "spills", level, f"{kernel.spills:,} spills", kernel.spill_sites)
+            yield list(_annotations(kernel, "spills", level, f"{kernel.spills:,} spills", kernel.spill_sites))
 
 
 def _annotations(

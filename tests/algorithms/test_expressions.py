@@ -1,5 +1,7 @@
 """C++ expressions give NumPy's answer, or are refused with the remedy."""
 
+import re
+
 import numpy as np
 import pytest
 from backends import assert_same, everywhere, on
@@ -135,21 +137,17 @@ def test_typed_parameters_follow_numpy(expression, a, t):
         assert_same(wk.transform(expression, a, params={"t": t}), eval(expression))
 
 
-HUGE = np.uint64([1 << 61])
 MIXED = np.array([(1, -1, [2, 3]), (0, 5, [4, 5])], [("u", "u4"), ("i", "i4"), ("big", "u8", 2)])
+BYTES = np.int8([-100, 3, 100])
 REFUSED = {
-    "compares uint64 with a signed input": lambda: wk.transform("a < b", HUGE, HUGE.view("i8") + 1),
-    r"is uint64, and no type of C\+\+ holds both": lambda: wk.select(X, "a < t", params={"t": np.uint64(1 << 63)}),
-    r"is int8, and no type of C\+\+ holds both": lambda: wk.select(HUGE, "a > t", params={"t": np.int8(-1)}),
+    r"is uint64, and no type of C\+\+ holds both": lambda: wk.select(X, "abs(a) < t", params={"t": np.uint64(1 << 63)}),
     "which is uint32, with a negative number": lambda: wk.select(X.view("u4"), "a > -1"),
-    "a.u, which is uint32, with a.i, a signed": lambda: wk.select(MIXED, "a.u > a.i"),
-    "a.u, which is uint32, with b.i, a signed": lambda: wk.sort(MIXED, less="min(2 * a.u, b.i) < 3"),
     "a.u, which is uint32, with a negative": lambda: wk.select(MIXED, "a.i > 0 && (a.u + 1) > -1"),
-    "t, which is uint32, with a.i": lambda: wk.select(MIXED, "a.i > t", params={"t": np.uint32(0)}),
-    r"a.big\[1\], which is uint64, with t": lambda: wk.select(MIXED, "a.big[1] > t", params={"t": -1}),
-    "t, which is uint32, with s": lambda: wk.select(X * 0.5, "s < t", params={"s": np.int8(-1), "t": np.uint32(1)}),
+    r"a.big\[1\], which is uint64, with a negative": lambda: wk.transform("max(-1, a.big[1])", MIXED),
     "no integer of 64 bits can hold; pass it as a float": lambda: wk.select(X * 0.5, "a < t", params={"t": 1 << 70}),
-    "1000, which the result's int8 cannot hold": lambda: wk.transform("a + t", np.int8([1]), params={"t": 1000}),
+    "1000, which the result's int8 cannot hold": lambda: wk.transform("a + t", BYTES, params={"t": 1000}),
+    "-1000, which the result's int8": lambda: wk.transform("min(a, t)", BYTES, params={"t": -1000}),
+    "300, which the result's int8": lambda: wk.transform("a < t ? t : a", BYTES, params={"t": 300}),
     "which the result's int32 cannot hold": lambda: wk.reduce(X, transform="a * t", params={"t": 1 << 40}),
 }
 
@@ -160,20 +158,77 @@ def test_what_cpp_would_wrap_round_is_refused(message):
         REFUSED[message]()
 
 
-def test_fields_of_mixed_signs_compare_where_nothing_wraps_round():
-    source = "(long long)a.u > a.i && a.u > a.i * 1.0 && a.u > t && a.big[0] > t && a.u - 1 < 5 && a.i > -2"
-    with wk.simulate("sm_90a"):
-        assert wk.transform(source, MIXED, params={"t": 0}).tolist() == [True, False]
-        with pytest.raises(wk.ArgumentError, match="would wrap round"):
-            wk.transform(source, MIXED, params={"t": -1})
+def edges(dtype):
+    limits = np.iinfo(dtype)
+    return [it for it in (limits.min, -1, 0, 1, limits.max // 2 + 1, limits.max - 1, limits.max) if it >= limits.min]
+
+
+COMPARISONS = ["a < b", "a <= b", "a == b", "b != (a)", "b < a", "a /* or */ >= b", "b >= a"]
+AS_BITS = " | ".join(f"({it}) << {bit}" for bit, it in enumerate(COMPARISONS))
+
+
+def as_bits(a, b):
+    return sum(it << bit for bit, it in enumerate([a < b, a <= b, a == b, b != a, b < a, a >= b, b >= a]))
+
+
+@pytest.mark.parametrize(("unsigned", "signed"), [("u4", "i1"), ("u8", "i8")])
+def test_fields_of_mixed_signs_compare_as_pythons_integers_do(unsigned, signed):
+    pairs = [(a, b) for a in edges(unsigned) for b in edges(signed)]
+    x = np.array(pairs, [("u", unsigned), ("i", signed)])
+    source = "{" + re.sub(r"\bb\b", "a.i", re.sub(r"\ba\b", "a.u", f"{AS_BITS}, min(a, b), max(b, a)")) + "}"
+    with wk.emulate("sm_90a"):
+        found = wk.transform(source, x, dtype=[("bits", "i4"), ("min", "i8"), ("max", "u8")])
+    assert found.tolist() == [(as_bits(a, b), min(a, b), max(a, b)) for a, b in pairs]
+
+
+def test_uint64_compares_exactly_with_signed_inputs_and_parameters():
+    pairs = [(a, b) for a in edges("u8") for b in edges("i8")]
+    a, b = np.array([it for it, _ in pairs], "u8"), np.array([it for _, it in pairs], "i8")
+    with wk.emulate("sm_90a"):
+        assert wk.transform(f"T({AS_BITS})", a, b).tolist() == [as_bits(*it) for it in pairs]
+        assert_same(wk.transform("a > b && a > -1 ? a : b", a, b), np.where(a > b, a, b))
+        assert wk.transform(AS_BITS, a, params={"b": np.int8(-1)}).tolist() == [as_bits(it, -1) for it in a.tolist()]
+        assert_same(wk.transform("a < t", b, params={"t": np.uint64(1 << 63)}), np.ones(len(b), bool))
+
+
+def test_a_sum_of_mixed_signs_compares_as_numpys_and_a_parameter_may_change_its_sign():
+    source = "{a.u + 2 * a.i < 0, a.u + 2 * a.i < a.big[0], a.big[1] > t, a.i < 0 != a.u < 1}"
+    u, i, big = (MIXED[name] for name in MIXED.dtype.names)
+    with wk.emulate("sm_90a"):
+        for t in 4, -1:
+            found = wk.transform(source, MIXED, params={"t": t}, dtype="?,?,?,?")
+            expected = u + 2 * i < 0, u + 2 * i < big[:, 0], big[:, 1] > t, (i < 0) != (u < 1)
+            assert found.tolist() == list(zip(*expected, strict=True))
+
+
+def test_minus_one_is_the_largest_unsigned_value_to_an_equality():
+    with wk.emulate("sm_90a"):
+        assert wk.transform("a == -1", np.uint32([0, 0xFFFFFFFF])).tolist() == [False, True]
+        assert wk.transform("-1 != a", np.uint64([0xFFFFFFFF, (1 << 64) - 1])).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("expression", "a", "t", "expected"),
+    [
+        ("min(a, t)", BYTES, 1000, BYTES),
+        ("a > t ? t : a", BYTES, 1000, BYTES),
+        ("a * 200 / t", BYTES, 1000, np.int8([-20, 0, 20])),
+        ("a + t", np.uint32([1, 5]), -1, np.uint32([0, 4])),
+    ],
+)
+def test_a_parameter_need_not_fit_the_result_if_the_value_can(expression, a, t, expected):
+    with wk.emulate("sm_90a"):
+        assert_same(wk.transform(expression, a, params={"t": t}), expected)
 
 
 def test_a_parameter_that_fitted_once_is_checked_again():
     with wk.simulate("sm_90a"):
-        assert wk.transform("a + t", np.int8([1]), params={"t": 100}).tolist() == [101]
-        with pytest.raises(wk.ArgumentError, match="cannot hold"):
-            wk.transform("a + t", np.int8([1]), params={"t": 128})
-        assert wk.transform("a + t", np.int8([1]), params={"t": 128}, dtype="int16").tolist() == [129]
+        for t in 100, 200:
+            assert wk.transform("a + t", np.int8([-100]), params={"t": t}).tolist() == [t - 100]
+        for t in 256, -257, -(1 << 63):
+            with pytest.raises(wk.ArgumentError, match="cannot hold"):
+                wk.transform("a + t", np.int8([1]), params={"t": t})
+        assert wk.transform("a + t", np.int8([1]), params={"t": 256}, dtype="int16").tolist() == [257]
 
 
 @everywhere

@@ -11,6 +11,7 @@ from ...errors import ArgumentError
 from . import types
 from .call import Call
 from .params import Parameters
+from .signs import UNPROMOTED, Signs
 from .slips import Text
 from .types import Type
 from .unit import Scalar, Unit
@@ -33,8 +34,6 @@ class Expression:
         self._text.check()
         self._inputs = self._input_types(None)
         self._result: Type | None = None
-        if not call.is_for_old_bundle:
-            self._check_signs(values)
 
     def result_type(self, wanted: Type | None = None) -> Type:
         """NumPy's, unless one is `wanted`, which then widens the inputs too."""
@@ -45,12 +44,13 @@ class Expression:
     def require_fit(self) -> None:
         """For a result that keeps its natural type."""
         if self._result is not None and self._result.kind in "iu" and not self._text.names_a_type:
-            self._parameters.require_fit(self._text, self._result)
+            self._parameters.require_fit(self._text, self._items, self._result)
 
     def members(self, name: str, to: Type) -> list[str]:
         """A member function `name` that takes the items, and gives the expression's value as `to`."""
         unit, value = self._unit, types.wide(to if self._result is None else self._result)
-        arguments = ", ".join(unit.convert(it, dtype, self._inputs[it]) for it, dtype in self._items.items())
+        stored = {it: it.removeprefix(UNPROMOTED) for it in self._inputs}
+        arguments = ", ".join(unit.convert(item, self._items[item], self._inputs[it]) for it, item in stored.items())
         return [
             self.member(f"{name}_expression", value, self._inputs),
             unit.method(name, unit.type(to), self._items, unit.convert(f"{name}_expression({arguments})", value, to)),
@@ -58,29 +58,19 @@ class Expression:
 
     def member(self, name: str, result: Type, inputs: Mapping[str, Type]) -> str:
         read = {it: field.value.dtype for it, field in self._parameters.fields.items() if field.array}
-        return self._unit.users_method(name, self._unit.type(result), inputs, self._source, self._label, read)
+        return self._unit.users_method(name, self._unit.type(result), inputs, self._mended(inputs), self._label, read)
 
-    def _check_signs(self, values: Mapping[str, Type]) -> None:
-        """Promotion does not reach literals or a struct's fields, and does not weigh one parameter against another."""
-        given, computed = _numbers(values), _numbers({**values, **self._inputs})
+    def _mended(self, inputs: Mapping[str, Type]) -> str:
+        if self._call.is_for_old_bundle:
+            return self._source
+        fields = {name: it.value.dtype for name, it in self._parameters.fields.items()}
 
-        def may_be_negative(term: str) -> bool:
-            if term in self._parameters.fields:
-                return self._parameters.may_be_negative(term)
-            return given[term].kind == "i" if term in given else term.startswith("-")
+        def may_be_negative(name: str) -> bool:
+            if name in fields:
+                return self._parameters.may_be_negative(name)
+            return name not in self._items or self._items[name].kind == "i"
 
-        for left, right in self._text.comparisons():
-            for terms in (left, right, left + right):
-                found = [computed[it] if it in computed else _type_of_literal(it) for it in terms]
-                if any(it.kind not in "biu" for it in found):
-                    continue
-                unsigned, dtype = max(zip(terms, found, strict=True), key=lambda it: (it[1].itemsize, it[1].kind))
-                if dtype.kind == "u" and dtype.itemsize >= 4 and (signed := next(filter(may_be_negative, terms), "")):
-                    other = f"{signed}, a signed number" if signed in given else "a negative number"
-                    raise ArgumentError(
-                        f"{self._label} compares {unsigned}, which is {dtype}, with {other}, which C++ would wrap "
-                        f"round; cast one of them, or give a Python function instead of {self._source!r}"
-                    )
+        return Signs(self._text, {**fields, **inputs}, may_be_negative).mended()
 
     def _input_types(self, wanted: Type | None) -> dict[str, Type]:
         """Those in which NumPy would compute."""
@@ -98,11 +88,13 @@ class Expression:
             promoted = types.promote(*peers, *(widening if types.kind(dtype) == "f" else []))
             if types.rank(promoted) > types.rank(dtype) and self._text.names_a_type:
                 return dtype
-            if types.rank(promoted) > types.rank(dtype) and self._text.compares:
-                raise ArgumentError(f"{self._label} compares uint64 with a signed input, {types.NO_COMMON_INTEGER}")
             return types.wide(promoted)
 
-        return {name: inside(dtype) for name, dtype in self._items.items()}
+        inputs = {name: inside(dtype) for name, dtype in self._items.items()}
+        if self._text.compares and not self._call.is_for_old_bundle:
+            floated = {name: it for name, it in self._items.items() if types.rank(it) < types.rank(inputs[name])}
+            inputs |= {UNPROMOTED + name: dtype for name, dtype in floated.items()}
+        return inputs
 
     def _natural_type(self) -> Type:
         own, items = self._type_in_cpp(), list(self._items.values())
@@ -124,7 +116,8 @@ class Expression:
             name: Scalar(np.zeros((), np.int32) if name in self._parameters.integers else it.value)
             for name, it in self._parameters.fields.items()
         }
-        members = [unit.alias(items[0]), unit.users_method("wk_value", "auto", self._inputs, self._source, self._label)]
+        source = self._mended(self._inputs)
+        members = [unit.alias(items[0]), unit.users_method("wk_value", "auto", self._inputs, source, self._label)]
         unit.record("Probe", fields, members)
         arguments = ", ".join(f"*static_cast<{unit.type(dtype)}*>(nullptr)" for dtype in self._inputs.values())
         unit.add(f"using Result = decltype(static_cast<Probe*>(nullptr)->wk_value({arguments}));")
@@ -137,17 +130,6 @@ class Expression:
                 f"{self._label} gives a {result.type}, which no array holds; give a number, or dtype= for a struct"
             )
         return types.item_type(result.dtype, self._label)
-
-
-def _numbers(values: Mapping[str, Type]) -> dict[str, Type]:
-    return {path: it for name, dtype in values.items() for path, _, it in types.scalars(dtype, name)}
-
-
-def _type_of_literal(term: str) -> Type:
-    """A name that is not known passes for a float, which wraps nothing round."""
-    if not term.lstrip("-").isdigit():
-        return types.FLOAT64
-    return np.dtype(np.int32) if abs(int(term)) < 1 << 31 else types.INT64
 
 
 def _flags(name: str, dtype: Type) -> list[str]:

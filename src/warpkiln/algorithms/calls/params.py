@@ -11,7 +11,8 @@ import numpy as np
 from ...errors import ArgumentError
 from . import types
 from .call import Call
-from .scalars import holds, number_in, scalar, slot_of
+from .ranges import Range, never_within
+from .scalars import holds, limits, number_in, scalar, slot_of
 from .slips import Text
 from .types import Type
 from .unit import Scalar
@@ -40,13 +41,19 @@ class Parameters:
         """Python's."""
         self.fields = {name: self._field(name, argument, items) for name, argument in values.items()}
 
-    def require_fit(self, text: Text, result: Type) -> None:
-        """NumPy refuses a Python integer that the type of the arithmetic cannot hold, but compares with any."""
-        for name, value in self.integers.items():
-            if not text.only_compares(name) and not holds(result, value):
+    def require_fit(self, text: Text, items: Mapping[str, Type], result: Type) -> None:
+        """Refuses a Python integer that the result cannot hold, if only items of 0 could give a value that it can.
+
+        NumPy refuses more, but `min(a, t)` or `a * t / 1000` is computed in 64 bits and may well fit.
+        """
+        used = {name: value for name, value in self.integers.items() if name in text.tokens}
+        if name := next((name for name, value in used.items() if not holds(result, value)), None):
+            names = {it: _without_zero(dtype) for it, dtype in items.items() if dtype.kind in "biu"}
+            names |= {it: [_octave(value)] for it, value in used.items()}
+            if never_within(text.parts, names, limits(result)):
                 raise ArgumentError(
-                    f"params[{name!r}] is {value}, which the result's {result} cannot hold; "
-                    f"pass numpy.{self.fields[name].value.dtype}({value}) to compute in a wider type"
+                    f"params[{name!r}] is {used[name]}, which the result's {result} cannot hold; "
+                    f"pass numpy.{self.fields[name].value.dtype}({used[name]}) to compute in a wider type"
                 )
 
     def may_be_negative(self, name: str) -> bool:
@@ -101,4 +108,23 @@ class Parameters:
             return dtype if any(it.names_a_type or it.has_bit_operators for it in texts) else common
         if value is not None and 0 <= value <= (1 << 63) - 1:
             return integers[0] if integers[0] == _UINT64 else types.INT64
-        raise ArgumentError(f"params[{name!r}] is {dtype}, {types.NO_COMMON_INTEGER}")
+        if all(it.only_compares(name) for it in texts):
+            return dtype
+        raise ArgumentError(
+            f"params[{name!r}] is {dtype}, and no type of C++ holds both it and the items; cast one of them, "
+            "or give a Python function, which compares exactly"
+        )
+
+
+def _without_zero(dtype: Type) -> list[Range]:
+    low, high = limits(dtype)
+    return [(low, -1), (1, high)] if low else [(1, high)]
+
+
+def _octave(value: int) -> Range:
+    """The numbers of the same sign and length. One trace serves them all, where the value itself would serve one."""
+    if value < 0:
+        low, high = _octave(-1 - value)
+        return -1 - high, -1 - low
+    end = 1 << int(value.bit_length())
+    return end // 2, end - 1

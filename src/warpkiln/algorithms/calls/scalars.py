@@ -51,8 +51,12 @@ def slot_of(argument: Any) -> Any:
     return argument.slot if isinstance(argument, Given) else argument
 
 
+def limits(dtype: Type) -> tuple[int, int]:
+    return (0, 1) if dtype == types.BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
 def holds(dtype: Type, number: int) -> bool:
-    low, high = (0, 1) if dtype == types.BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    low, high = limits(dtype)
     return lies_within(number, low, min(high, (1 << 63) - 1) if is_traced(number) else high)
 
 

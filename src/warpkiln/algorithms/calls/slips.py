@@ -21,25 +21,59 @@ _BITWISE, _LOGICAL = {"&", "|", "^"}, {"&&", "||", "and", "or"}
 _SEPARATORS = {"?", ":", ",", ";", "="}
 _TESTS = {"isnan", "isinf", "isfinite", "signbit", "bool"}
 _TYPE_NAME = re.compile(r"char|short|int|long|signed|unsigned|float|double|size_t|u?int\d+_t")
-_TERM = re.compile(r"[A-Za-z](?:[\w.]|\[\d+\])*|\d+")
+_TERM = re.compile(r"[A-Za-z]\w*(?:\s*\.\s*\w+|\s*\[\s*\d+\s*\])*|\d+")
 _CONSTANT = re.compile(r"T|true|false|[A-Z]+_[A-Z0-9_]+|INFINITY|NAN")
+
+
+class Token(str):
+    start: int
+    end: int
 
 
 class Group(NamedTuple):
     bracket: str
     inside: list[Part]
+    start: int = 0
+    end: int = 0
 
 
-Part: TypeAlias = str | Group
+Part: TypeAlias = Token | Group
+
+
+class Term(NamedTuple):
+    name: str
+    """Such as a, a.x, 5 or -1."""
+    start: int
+    end: int
+
+
+class Side(NamedTuple):
+    """Plain arithmetic on names and decimal integers."""
+
+    terms: list[Term]
+    start: int
+    end: int
+    is_lone: bool
+    """Whether it is one term, with no operator."""
+
+
+class Comparison(NamedTuple):
+    operator: str
+    """Also min or max."""
+    left: Side
+    right: Side
 
 
 class Text:
     """An expression. `values` are the names that it may use, and `flags` those of them that are bools."""
 
     def __init__(self, source: str, label: str, values: Collection[str], flags: Collection[str] = ()) -> None:
-        self._source, self._label, self._values, self._flags = source, label, values, flags
-        self._with_comments = _TOKEN.findall(source)
+        self.source, self.label, self._values, self._flags = source, label, values, flags
+        self._with_comments = list(map(_token, _TOKEN.finditer(source)))
         self.tokens = [it for it in self._with_comments if not it.startswith(("//", "/*"))]
+        self.code = _TOKEN.sub(lambda it: " " * len(it[0]) if it[0].startswith(("//", "/*")) else it[0], source)
+        """The source with spaces for its comments."""
+        self.parts = list(self._grouped(iter(self._without_templates()), ""))
 
     @property
     def names_a_type(self) -> bool:
@@ -54,16 +88,15 @@ class Text:
         return not {*_BITWISE, "~", "<<", ">>", "%"}.isdisjoint(self.tokens)
 
     def only_compares(self, name: str) -> bool:
-        """Whether each use of `name` is by itself one side of a comparison."""
-        padded, ends = ["(", *self.tokens, ")"], {"(", ")", *_SEPARATORS, *_LOGICAL, *_BITWISE}
-        sides = [{padded[at - 1], padded[at + 1]} for at, it in enumerate(padded) if it == name]
-        return all(it & _COMPARISONS and it <= _COMPARISONS | ends for it in sides)
+        """Whether each use of `name` is by itself one side of one of the `comparisons`."""
+        sides = [side for _, *both in self.comparisons() for side in both if side.is_lone]
+        return sum(side.terms[0].name == name for side in sides) == sum(it == name for it in self.tokens)
 
-    def comparisons(self) -> Iterator[tuple[list[str], list[str]]]:
-        """The terms of both sides, such as a.x or -1, wherever plain arithmetic is compared, also by min and max."""
-        for left, right in _compared(list(self._grouped(iter(self._without_templates()), ""))):
-            if (first := _terms(left)) and (second := _terms(right)):
-                yield first, second
+    def comparisons(self) -> Iterator[Comparison]:
+        """Wherever plain arithmetic is compared, also by min and max."""
+        for operator, left, right in _compared(self.parts):
+            if (first := self._side(left)) and (second := self._side(right)):
+                yield Comparison(operator, first, second)
 
     def check(self) -> None:
         for before, token in itertools.pairwise(self._with_comments):
@@ -74,7 +107,18 @@ class Text:
         for before, token in itertools.pairwise(self.tokens):
             if token == "**" and _ends_operand(before) and not _TYPE_NAME.fullmatch(before):
                 self._refuse("**, which C++ lacks", "write pow(a, 2) or a * a")
-        self._check_group(Group("", list(self._grouped(iter(self._without_templates()), ""))), is_call=False)
+        self._check_group(Group("", self.parts), is_call=False)
+
+    def _side(self, parts: list[Part]) -> Side | None:
+        """None if it has a cast or a call, which may mend the comparison."""
+        start, end = (parts[0].start, parts[-1].end) if parts else (0, 0)
+        terms = [Term("".join(it[0].split()), *it.span()) for it in _TERM.finditer(self.code, start, end)]
+        outline = "".join(_TERM.sub("_", self.code[start:end]).split())
+        if not re.fullmatch(r"[-+(]*_\)*([-+*/%][-+(]*_\)*)*", outline) or "++" in outline or "--" in outline:
+            return None
+        if outline.strip("()") == "-_" and re.fullmatch(r"[1-9]\d*", terms[0].name):
+            return Side([terms[0]._replace(name=f"-{terms[0].name}")], start, end, True)
+        return Side(terms, start, end, outline.strip("()") == "_")
 
     def _continues(self, comment: str) -> bool:
         """Whether a comment would be a divisor, and perhaps more of the expression."""
@@ -91,9 +135,9 @@ class Text:
                 return False
         return any(_is_operand(it) and not _TYPE_NAME.fullmatch(it) for it in tokens)
 
-    def _without_templates(self) -> list[str]:
+    def _without_templates(self) -> list[Token]:
         """Leaves out what lies between the angle brackets of static_cast<int>(a) and the like."""
-        kept: list[str] = []
+        kept: list[Token] = []
         depth = 0
         for at, token in enumerate(self.tokens):
             before = self.tokens[max(at - 2, 0) : at]
@@ -105,11 +149,17 @@ class Text:
                 kept.append(token)
         return kept
 
-    def _grouped(self, tokens: Iterator[str], closing: str) -> Iterator[Part]:
+    def _grouped(self, tokens: Iterator[Token], closing: str) -> Iterator[Part]:
+        """Ends with the `closing` bracket, if there is one."""
         for token in tokens:
+            if token in _CLOSING:
+                inside = list(self._grouped(tokens, _CLOSING[token]))
+                end = inside.pop().end if inside[-1:] == [_CLOSING[token]] else len(self.source)
+                yield Group(token, inside, token.start, end)
+            else:
+                yield token
             if token == closing:
                 return
-            yield Group(token, list(self._grouped(tokens, _CLOSING[token]))) if token in _CLOSING else token
 
     def _check_group(self, group: Group, *, is_call: bool) -> None:
         parts = group.inside
@@ -166,9 +216,13 @@ class Text:
         return self._is_condition(parts) or not is_plain or not parts
 
     def _refuse(self, fault: str, remedy: str) -> NoReturn:
-        raise ArgumentError(
-            f"{self._label} has {fault}; {remedy}, or give a Python function instead of {self._source!r}"
-        )
+        raise ArgumentError(f"{self.label} has {fault}; {remedy}, or give a Python function instead of {self.source!r}")
+
+
+def _token(match: re.Match[str]) -> Token:
+    token = Token(match[0])
+    token.start, token.end = match.span()
+    return token
 
 
 def _is_operand(token: str) -> bool:
@@ -193,26 +247,16 @@ def _split(parts: Sequence[Part], separators: Collection[str]) -> list[list[Part
     return pieces
 
 
-def _compared(parts: list[Part]) -> Iterator[tuple[list[Part], list[Part]]]:
+def _compared(parts: list[Part]) -> Iterator[tuple[str, list[Part], list[Part]]]:
     for clause in _split(parts, _SEPARATORS | _LOGICAL | _BITWISE):
-        yield from itertools.pairwise(_split(clause, _COMPARISONS))
+        for whole, operators in (clause, _EQUALITIES), *((it, _ORDERS) for it in _split(clause, _EQUALITIES)):
+            if len(sides := _split(whole, operators)) == 2:
+                yield str(whole[len(sides[0])]), sides[0], sides[1]
     for before, part in itertools.pairwise(["", *parts]):
         if isinstance(part, Group):
-            yield from itertools.pairwise(_split(part.inside, {","}) if before in ("min", "max") else [])
+            if before in ("min", "max") and len(sides := _split(part.inside, {","})) == 2:
+                yield str(before), sides[0], sides[1]
             yield from _compared(part.inside)
-
-
-def _terms(parts: list[Part]) -> list[str]:
-    """There are none unless it is only arithmetic on names and decimal integers, since a cast or a call may mend it."""
-    text = _spelt(parts)
-    if re.fullmatch(r"-[1-9]\d*", text.strip("()")):
-        return [text.strip("()")]
-    terms = re.findall(_TERM, text)
-    return terms if re.fullmatch(r"[-+(]*_\)*([-+*/%][-+(]*_\)*)*", re.sub(_TERM, "_", text)) else []
-
-
-def _spelt(parts: list[Part]) -> str:
-    return "".join(it if isinstance(it, str) else it.bracket + _spelt(it.inside) + _CLOSING[it.bracket] for it in parts)
 
 
 def _first_operand(parts: list[Part]) -> list[Part]:

@@ -18,7 +18,6 @@ MAX_ITEM_BYTES = 64
 BOOL, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "int64", "float32", "float64"))
 FLOAT8S = {"float8_e4m3fn": "wk::Float8<3>", "float8_e5m2": "wk::Float8<2>", "float8_e8m0fnu": "wk::PowerOfTwo"}
 """With their types in collectives/items.cuh."""
-NO_COMMON_INTEGER = "and no type of C++ holds both; cast one of them, or give a Python function, which compares exactly"
 _CODES = Code.BOOL, Code.INT, Code.UINT, Code.FLOAT, Code.BFLOAT
 
 

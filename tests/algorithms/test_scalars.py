@@ -118,3 +118,16 @@ def test_8_bit_floats_are_items_of_every_family(place, name):
         assert_same(wk.scan(wk.asarray(tame), "max"), np.maximum.accumulate(tame))
         assert_same(wk.select(x, "a > t", params={"t": 1.0})[1], [np.sum(wide > 1)])
         assert_same(wk.histogram(x, 8, (0, 4)), np.histogram(wide, 8, (0, 4))[0])
+
+
+def test_on_the_cpu_an_init_with_no_axes_serves_wherever_a_number_does():
+    x, total = np.arange(5), np.array(1)
+    with wk.emulate("sm_90a"):
+        for value in 5.0, 6.0:
+            assert wk.reduce(x, init=np.array(value)) == 10 + value
+        with pytest.raises(wk.ArgumentError, match="cannot hold"):
+            wk.reduce(x, init=np.array(5.5))
+        assert [wk.reduce(x, init=total, out=total).item() for _ in range(2)] == [11, 21]
+        assert wk.reduce.plan(x, init=np.array(2.0))(x) == wk.reduce.plan(x, init=0)(x, init=np.array(2)) == 12
+        with pytest.raises(wk.ArgumentError, match="is an array of float64"), wk.capture():
+            wk.reduce(x, init=wk.reduce(x * 1.0))  # Its value is not there until the graph runs.

@@ -123,6 +123,25 @@ static PyObject *replay_with(Replay *self, PyObject *args, PyObject *keywords, P
   return outcome;
 }
 
+/* After a refusal, Python may have other keywords to try. */
+RARE static PyObject *replay_restated(Replay *self, PyObject *args, PyObject *keywords, PyObject *backend, PyObject *scope) {
+  if (!keywords || !PyErr_ExceptionMatches(PyExc_TypeError)) return NULL;
+  PyObject *type, *error, *traceback;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyObject *restated = PyObject_CallMethod((PyObject *)self, "_restated", "(O)", keywords);
+  if (!restated || !PyDict_Check(restated)) {
+    Py_XDECREF(restated);
+    PyErr_Restore(type, error, traceback);
+    return NULL;
+  }
+  Py_XDECREF(type);
+  Py_XDECREF(error);
+  Py_XDECREF(traceback);
+  PyObject *outcome = replay_with(self, args, restated, backend, scope);
+  Py_DECREF(restated);
+  return outcome;
+}
+
 static PyObject *replay_plainly(Replay *self, PyObject *args, PyObject *keywords) {
   PyObject *merged = NULL;
   if (PyDict_GET_SIZE(self->defaults) && (!(merged = PyDict_Copy(self->defaults)) || (keywords && PyDict_Update(merged, keywords)))) {
@@ -131,6 +150,7 @@ static PyObject *replay_plainly(Replay *self, PyObject *args, PyObject *keywords
   }
   PyObject *backend = active_backend(), *scope = backend ? context_value(stream_scope) : NULL;
   PyObject *outcome = scope ? replay_with(self, args, merged ? merged : keywords, backend, own_scope(scope)) : NULL;
+  if (UNLIKELY(!outcome) && scope) outcome = replay_restated(self, args, merged ? merged : keywords, backend, own_scope(scope));
   Py_XDECREF(merged);
   Py_XDECREF(backend);
   Py_XDECREF(scope);

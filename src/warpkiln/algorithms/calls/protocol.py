@@ -14,6 +14,8 @@ from collections import abc
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, cast
 
+import numpy as np
+
 from ... import arch, native
 from ...arch import Target
 from ...arrays.libraries import describe, is_array_type
@@ -79,6 +81,9 @@ class _Repeating(Replay):
     def _lay_out(self, arguments: abc.Sequence[Any], keywords: dict[str, Any], means: Means) -> Call:
         raise NotImplementedError
 
+    def _restated(self, keywords: dict[str, Any]) -> dict[str, Any] | None:
+        return _with_init_read(keywords)
+
     def _sequence(self, tape: Tape, arguments: list[Any], keywords: dict[str, Any], arrays: list[Given]) -> Sequence:
         return _as_bundles_allow(
             lambda means: drafting.sequence_of(*self._check(arguments, keywords, means), tape, arrays)
@@ -121,7 +126,12 @@ class Algorithm(_Repeating, Generic[P]):
 
     def plan(self, *arguments: P.args, **keywords: P.kwargs) -> Plan:
         """Builds every kernel that these arguments need, for arrays of any size up to theirs."""
-        return Plan(self, arguments, keywords)
+        try:
+            return Plan(self, arguments, keywords)
+        except ArgumentError:
+            if (restated := _with_init_read(keywords)) is None:
+                raise
+        return Plan(self, arguments, restated)
 
     def role_of(self, parameter: int | str) -> Role:
         """How the launcher reads this parameter: as arrays, scalars or a function. Not public."""
@@ -251,6 +261,17 @@ class Plan(_Repeating):
 
     def __repr__(self) -> str:
         return f"<plan of warpkiln.{self._algorithm.__name__}>"
+
+
+def _with_init_read(keywords: dict[str, Any]) -> dict[str, Any] | None:
+    """On the CPU, a NumPy `init` with no axes is an array on the device. Where that will not do, it is a number.
+
+    A GPU always takes it as a number. In a capture it may be a result that is not there yet, so it cannot be read.
+    """
+    init, backend = keywords.get("init"), api.active()
+    if type(init) is not np.ndarray or init.ndim or backend.memory != api.HOST_MEMORY or backend.is_capturing(0, 0):
+        return None
+    return keywords | {"init": init.copy()[()]}
 
 
 def _as_bundles_allow(attempt: Callable[[Means], _T]) -> _T:

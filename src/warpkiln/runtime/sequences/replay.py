@@ -177,6 +177,10 @@ class Replay(StreamErrors, native.Replay):
         except ArgumentError as error:
             raise ArgumentError(f"{self.name}: {error}") from None
 
+    def _restated(self, keywords: dict[str, Any]) -> dict[str, Any] | None:
+        """Other keywords with which a call that was refused is tried once more."""
+        return None
+
     def _warn_of_gradient(self) -> None:
         warn_of_gradient(self.name, stacklevel=2)
 

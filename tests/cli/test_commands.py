@@ -82,7 +82,7 @@ def sections(printed):
 def test_doctor_shows_what_it_found(run, cache):
     found = sections(run("doctor").out)
     assert found["NVRTC"].startswith(".".join(importlib.metadata.version("nvidia-cuda-nvrtc").split(".")[:2]))
-    assert Path(found["cudart headers"], "cuda_fp16.h").exists() and Path(found["nvcc"]).exists()
+    assert Path(found["cudart headers"], "cuda_fp16.h").exists() and Path(found["nvcc"].partition(": ")[2]).exists()
     assert found["AMD"].startswith("clang: ") and Path(found["simulator"].partition(": ")[2]).exists()
     assert found["cache"].startswith(str(cache))
     assert found["driver"].startswith("for CUDA" if wk.Device.count() else "missing")

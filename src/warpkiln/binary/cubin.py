@@ -134,6 +134,7 @@ class _Cubin:
         else:
             spills = () if stack == 0 else None
         threads, cluster = own.get(_REQUIRED_THREADS) or own.get(_MAX_THREADS, ()), own.get(_CLUSTER, ())
+        required = (threads[0], threads[1], threads[2]) if _REQUIRED_THREADS in own and len(threads) == 3 else None
         return Resources(
             registers=self._registers(index) if is_final else None,
             static_shared_bytes=self._shared(symbol.name),
@@ -141,9 +142,8 @@ class _Cubin:
             spill_offsets=spills,
             max_threads=threads[0] * threads[1] * threads[2] if len(threads) == 3 else None,
             cluster=(cluster[0], cluster[1], cluster[2]) if len(cluster) == 3 else None,
-            fixed_block=(threads[0], threads[1], threads[2])
-            if _BLOCKS_ARE_CLUSTERS in own and len(threads) == 3
-            else None,
+            fixed_block=required if _BLOCKS_ARE_CLUSTERS in own else None,
+            required_block=required,
             # Before it had an attribute, the count was in the flags of the code's section.
             barriers=sum(own.get(_BARRIERS, ())) or elf.section_of(symbol).flags >> 20 & 0x1F,
         )

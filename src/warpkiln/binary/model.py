@@ -31,7 +31,9 @@ class Resources:
     cluster: tuple[int, int, int] | None = None
     barriers: int | None = None
     fixed_block: tuple[int, int, int] | None = None
-    """What `__block_size__` sets."""
+    """What CUDA 13's `__block_size__` sets. The driver then takes the grid in clusters, and ignores the block."""
+    required_block: tuple[int, int, int] | None = None
+    """The only block that it runs with: that one, CUDA 12's `__block_size__`, or any other `.reqntid`."""
     scalar_registers: int | None = None
     """This and the fields below are AMD's. There `registers` counts the vector registers, accumulators among them."""
     accumulator_registers: int | None = None

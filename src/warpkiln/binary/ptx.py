@@ -41,9 +41,11 @@ def read(image: bytes) -> dict[str, Resources]:
     kernels = {}
     for entry in _ENTRY.finditer(image):
         directives = image[entry.end() : image.find(b"{", entry.end())]
-        fixed = re.search(rb"\.reqntid ([\d, ]+)", directives) if b".blocksareclusters" in directives else None
-        x, y, z = [*map(int, fixed[1].split(b",")), 1, 1][:3] if fixed else (0, 0, 0)
-        kernels[entry[1].decode()] = Resources(fixed_block=(x, y, z) if fixed else None)
+        match = re.search(rb"\.reqntid\s+(\d{1,9}(?:\s*,\s*\d{1,9})*)(?![\w,])", _COMMENT.sub(b"", directives))
+        x, y, z = [*map(int, match[1].split(b",")), 1, 1][:3] if match else (0, 0, 0)
+        required = (x, y, z) if match else None
+        fixed = required if b".blocksareclusters" in directives else None
+        kernels[entry[1].decode()] = Resources(fixed_block=fixed, required_block=required)
     return {symbol: used for symbol, used in kernels.items() if not symbol.startswith(OUR_KERNELS)}
 
 

@@ -83,8 +83,8 @@ def _nvrtc() -> str:
 def _nvcc() -> str:
     compiler = nvcc.find()
     _try(compiler, compiler.path, "sm_80")
-    major = compiler.installation.major
-    return f"CUDA {major}: {compiler.path}{_remedy(major, 'nvcc')}"
+    found = compiler.installation
+    return f"{found.major}.{found.minor}: {compiler.path}{_remedy(found.major, 'nvcc')}"
 
 
 def _cublas() -> str:

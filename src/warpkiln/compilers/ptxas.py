@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from ..arch import Target
+from ..binary.ptx import cuda_major
 from ..errors import CompileError
 from ..store import digest, open_store
 from . import toolkit, versions
@@ -13,7 +14,7 @@ from .request import may_compile
 
 def assemble(ptx: bytes, target: Target, cuda: int | None = None) -> bytes | None:
     """The cubin, through the cache. None if there is no ptxas that can make it, which leaves it to the driver."""
-    if not (program := _find(cuda)):
+    if not (program := _find(ptx, cuda)):
         return None
     store, key = open_store(), digest(f"ptxas {toolkit.fingerprint(program)} {target} {digest(ptx)}".encode())
     for name in store.records(key):
@@ -25,10 +26,10 @@ def assemble(ptx: bytes, target: Target, cuda: int | None = None) -> bytes | Non
     return image
 
 
-def _find(cuda: int | None) -> str | None:
+def _find(ptx: bytes, cuda: int | None) -> str | None:
     """CUDA 13's would turn PTX that an older driver can compile into a cubin that it cannot load."""
     major = cuda or toolkit.chosen().major
-    if major == 12 or not (cuda or versions.driver_runs(major)):
+    if (major == 12 or not (cuda or versions.driver_runs(major))) and (cuda_major(ptx) or 0) <= 12:
         return toolkit.in_wheels("bin", "ptxas", wheel="cuda_nvcc")
     return toolkit.program("ptxas")
 

@@ -36,7 +36,10 @@ class Installation(NamedTuple):
 def survey(nvcc: str, host_compiler: str) -> Installation:
     """Asks the two programs. The answer is kept, unless nvcc is a script, which may come to run another."""
     programs = [(os.path.realpath(path), toolkit.fingerprint(path)) for path in (nvcc, host_compiler)]
-    store, key = open_store(), digest(json.dumps(["survey of nvcc", programs, [*map(os.environ.get, SETTINGS)]]).encode())
+    store, key = (
+        open_store(),
+        digest(json.dumps(["survey of nvcc", programs, [*map(os.environ.get, SETTINGS)]]).encode()),
+    )
     for known in store.records(key):
         return Installation(*known)
     steps = _ask(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull)

@@ -271,3 +271,14 @@ def test_cdiv_and_log2_up_round_up(a, b):
 def test_cdiv_and_log2_up_take_only_what_has_an_answer(call):
     with pytest.raises(wk.ArgumentError):
         call()
+
+
+def test_a_kernel_with_a_required_block_takes_no_other(recorder, tmp_path):
+    path = tmp_path / "k.ptx"
+    path.write_text(".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k()\n.reqntid 32, 2\n{ ret; }\n")
+    kernel = wk.Module.from_file(path).kernel("k")
+    kernel.launch(grid=1, block=(32, 2))
+    for block in 64, 1:
+        with pytest.raises(wk.LaunchError, match=r"its __block_size__ is \(32, 2, 1\)"):
+            kernel.launch(grid=1, block=block)
+    assert [it.block for it in recorder.launches] == [(32, 2, 1)]

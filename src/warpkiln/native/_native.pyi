@@ -14,6 +14,7 @@ class Loaded:
     captured: bool
     is_flat: bool
     grid_counts_clusters: bool
+    requires_block: bool
     uses_gpu: bool
     needs_order: bool
     result_is_status: bool

@@ -15,7 +15,7 @@ typedef struct {
   Py_ssize_t count, bytes;
   int *starts; /* Where each of the code's own parameters is among the bytes. There are fewer if structs are flat. */
   Py_ssize_t start_count;
-  char is_flat, is_away, grid_counts_clusters;
+  char is_flat, is_away, grid_counts_clusters, requires_block;
   long long max_threads, max_block[3], max_grid[3], shared_allowed;
   long long cluster_needed[3], cluster_allowed[3], block_allowed[3];
   char has_pdl, synchronous, captured;
@@ -141,7 +141,7 @@ RARE static int pack_in_python(Loaded *f, Py_ssize_t index, PyObject *value, con
 }
 
 static bool within_limits(const Loaded *f, const Config *c) {
-  if (UNLIKELY(f->grid_counts_clusters) && memcmp(c->block, f->block_allowed, sizeof c->block)) return false;
+  if (UNLIKELY(f->requires_block) && memcmp(c->block, f->block_allowed, sizeof c->block)) return false;
   const long long *cluster = c->cluster[0] ? c->cluster : f->cluster_needed;
   for (int i = 0; i < 3; i++) {
     if (c->block[i] < 1 || c->block[i] > f->max_block[i] || c->grid[i] < 0 || c->grid[i] > f->max_grid[i]) return false;
@@ -271,6 +271,7 @@ static PyTypeObject LoadedType = {
                                   {"captured", T_BOOL, offsetof(Loaded, captured)},
                                   {"is_flat", T_BOOL, offsetof(Loaded, is_flat)},
                                   {"grid_counts_clusters", T_BOOL, offsetof(Loaded, grid_counts_clusters)},
+                                  {"requires_block", T_BOOL, offsetof(Loaded, requires_block)},
                                   {"uses_gpu", T_BOOL, offsetof(Loaded, uses_gpu)},
                                   {"needs_order", T_BOOL, offsetof(Loaded, needs_order)},
                                   {"result_is_status", T_BOOL, offsetof(Loaded, result_is_status)},

@@ -73,9 +73,10 @@ class LoadedKernel(Bound):
         )
         self.shared_allowed = _FREE_SHARED_BYTES - entry.static_shared_bytes
         self.synchronous = os.environ.get("WARPKILN_SYNC", "0") not in ("", "0")
-        # For a kernel with __block_size__, the driver takes the grid in clusters, and ignores the block.
-        self._fixed_block = used.fixed_block if (used := binary.kernels.get(symbol.symbol)) else None
-        self.grid_counts_clusters = self._fixed_block is not None
+        self._required_block = used.required_block if (used := binary.kernels.get(symbol.symbol)) else None
+        self.requires_block = self._required_block is not None
+        # For a kernel with CUDA 13's __block_size__, the driver takes the grid in clusters, and ignores the block.
+        self.grid_counts_clusters = bool(used and used.fixed_block)
 
     def admit(self, fields: Any) -> None:
         """Raises if a launch is past a limit, and otherwise opts the kernel in to what it needs."""
@@ -136,8 +137,9 @@ class LoadedKernel(Bound):
     def _block_problem(self, shape: Shape) -> str | None:
         limit, where = self.target.capability, f"on {self.target}"
         threads, maximum = math.prod(shape.block), limit("max_threads_per_block")
-        if self._fixed_block and shape.block not in (self._fixed_block, (1, 1, 1)):
-            return f"its __block_size__ is {self._fixed_block}, got the block {shape.block}"
+        is_ignored = self.grid_counts_clusters and shape.block == (1, 1, 1)
+        if self._required_block and shape.block != self._required_block and not is_ignored:
+            return f"its __block_size__ is {self._required_block} (.reqntid in PTX), got the block {shape.block}"
         if threads > maximum:
             return f"a block of {threads} threads is past the limit of {maximum} {where}"
         if threads > self.entry.max_threads:

@@ -64,8 +64,13 @@ def _without_file(symbol: str) -> str:
 def _runtime() -> ctypes.CDLL:
     library = ctypes.CDLL("libstdc++.so.6")
     getattr(library, "__cxa_demangle").restype = ctypes.c_void_p
-    library.free.argtypes = [ctypes.c_void_p]
     return library
+
+
+@functools.cache
+def _process() -> ctypes.CDLL:
+    """Its `free` is the one that goes with `malloc`, which LD_PRELOAD may have replaced."""
+    return ctypes.CDLL(None)
 
 
 @functools.lru_cache(maxsize=4096)  # A library has the same kernels for each of its targets.
@@ -74,7 +79,7 @@ def _by_runtime(symbol: str) -> str:
     if not address:
         return symbol
     text = ctypes.string_at(address).decode(errors="replace")
-    _runtime().free(address)
+    _process().free(ctypes.c_void_p(address))
     return _tidy(text)
 
 

@@ -273,7 +273,7 @@ def test_a_copy_that_includes_the_original_by_its_full_path_follows_the_original
     assert built(copy / "k.cu") == (2, False)
 
 
-def test_a_moved_environment_hits_until_one_of_its_headers_changes(tmp_path):
+def test_a_moved_environment_hits_until_one_of_its_headers_changes(tmp_path, monkeypatch):
     write({"k.cu": "#include <math_constants.h>\n#include <stdint.h>\n#ifndef N\n#define N 1\n#endif"})
     wheels, site = Path(toolkit.in_wheels()), tmp_path / "old"
     shutil.copytree(Path(wk.__file__).parent, site / "warpkiln")
@@ -286,6 +286,7 @@ def test_a_moved_environment_hits_until_one_of_its_headers_changes(tmp_path):
         assert wk.__file__.startswith(os.environ["PYTHONPATH"])
         binary = wk.Module.from_file("k.cu").kernel("k").compile("compute_80")
         print(binary.cached, b"7002" in binary.image)"""
+    monkeypatch.setenv("WARPKILN_CUDA", "13")  # The folders above are its wheels'.
     assert processes.run(script, PYTHONPATH=site)[0] == "False False\n"
     site = site.rename(tmp_path / "new")
     assert processes.run(script, PYTHONPATH=site)[0] == "True False\n"

@@ -114,7 +114,8 @@ def test_no_system_toolkit_is_used(tmp_path, cache):
     settings = {"CUDA_HOME": decoy, "CUDA_PATH": decoy, "CPATH": decoy / "include", "PATH": ""}
     settings["LD_LIBRARY_PATH"] = os.pathsep.join([str(decoy / "lib64"), os.environ.get("LD_LIBRARY_PATH", "")])
     headers, libraries = json.loads(processes.run(script, **settings)[0])
-    wheels = [importlib.metadata.distribution(f"nvidia-cuda-{part}") for part in ("nvrtc", "runtime", "crt", "cccl")]
+    parts = {13: ("nvrtc", "runtime", "crt", "cccl"), 12: ("nvrtc-cu12", "runtime-cu12", "nvcc-cu12", "cccl-cu12")}
+    wheels = [importlib.metadata.distribution(f"nvidia-cuda-{part}") for part in parts[nvrtc.find().cuda]]
     installed = {os.path.realpath(file.locate()) for wheel in wheels for file in wheel.files}
     assert len(libraries) == 2 and len(headers) > 5
     assert {os.path.realpath(path) for path in headers + libraries if not path.startswith(PACKAGE)} <= installed

@@ -43,9 +43,10 @@ if TYPE_CHECKING:
     from .backends.emulator import emulate
     from .backends.simulator import simulate
     from .bundles import Bundle, build, load
+    from .profiling import Profile, profile
     from .tuning import Trial, TunedKernel, autotune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Algorithm",
@@ -70,6 +71,7 @@ __all__ = [
     "Module",
     "Occupancy",
     "Plan",
+    "Profile",
     "Report",
     "SimulationError",
     "Stream",
@@ -102,6 +104,7 @@ __all__ = [
     "log2_up",
     "partition",
     "pointer",
+    "profile",
     "reduce",
     "reduce_by_key",
     "runs",
@@ -144,6 +147,7 @@ _ON_FIRST_USE = {
     "bundles": ("Bundle", "build", "load"),
     "backends.emulator": ("emulate",),
     "backends.simulator": ("simulate",),
+    "profiling": ("Profile", "profile"),
     "tuning": ("Trial", "TunedKernel", "autotune"),
 }
 

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+
+from ..errors import AuditError
+
 
 def plain(text: str) -> str:
     """Spells out what a terminal would obey or a reader not see: escapes, line breaks, changes of direction."""
@@ -21,3 +25,11 @@ def shortened(text: str, width: int) -> str:
         return text
     head = width * 3 // 5
     return f"{text[:head]}…{text[head - width + 1 :]}"
+
+
+def write(path: str | os.PathLike[str], text: str) -> None:
+    try:
+        with open(path, "w", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+    except OSError as error:
+        raise AuditError(f"cannot write {path}: {error.strerror}") from None

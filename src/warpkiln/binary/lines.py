@@ -44,12 +44,12 @@ class _Sequence(NamedTuple):
 class LineTable:
     """Addresses are those of `Elf.address_of`."""
 
-    def __init__(self, elf: Elf) -> None:
+    def __init__(self, elf: Elf, name: str = ".debug_line") -> None:
         self._sequences: list[_Sequence] = []
-        if section := elf.by_name.get(".debug_line"):
+        if section := elf.by_name.get(name):
             # A compressed table is rare, and no table only leaves the lines unknown.
             cursor = _Cursor(b"" if section.flags & _COMPRESSED else elf.data(section))
-            relocations = _relocations(elf)
+            relocations = _relocations(elf, name)
             while cursor.position < len(cursor.data):
                 self._sequences += _Unit(elf, cursor, relocations).sequences()
         self._sequences.sort(key=_start)
@@ -70,10 +70,10 @@ def _start(sequence: _Sequence) -> int:
     return sequence.addresses[0]
 
 
-def _relocations(elf: Elf) -> dict[int, tuple[ElfSymbol, int]]:
+def _relocations(elf: Elf, table: str) -> dict[int, tuple[ElfSymbol, int]]:
     """The symbol and the addend of each relocated field of the table."""
     found = {}
-    for name in (".rel.debug_line", ".rela.debug_line"):
+    for name in (f".rel{table}", f".rela{table}"):
         for relocation in elf.relocations(elf.by_name[name]) if name in elf.by_name else ():
             if relocation.symbol >= len(elf.symbols):
                 raise _damaged()
@@ -148,9 +148,9 @@ class _Unit:
                     caller = rows.locations[row - 1] if 0 < row <= len(rows.locations) else None
             if opcode == _COPY or opcode >= self.first_special:
                 rows.addresses.append(address)
-                rows.locations.append(
-                    Location(self.files[file], line, caller) if line > 0 and file in self.files else None
-                )
+                # The table that leads to the PTX lists no files.
+                is_known = line > 0 and (file in self.files or not self.files)
+                rows.locations.append(Location(self.files.get(file, ""), line, caller) if is_known else None)
         if rows.addresses:
             rows.addresses.append(address)
         return rows

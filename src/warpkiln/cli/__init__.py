@@ -12,10 +12,11 @@ from .audit import audit
 from .build import build
 from .demo import demo
 from .doctor import doctor
+from .profile import profile
 from .targets import targets
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, audit, build, targets, doctor):
+for command in (demo, audit, profile, build, targets, doctor):
     app.command()(command)
 app.add_typer(cache.app, name="cache")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +12,7 @@ import typer
 
 from .. import __version__
 from ..errors import AuditError
+from .outputs import refuse_to_overwrite
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -100,6 +100,7 @@ def audit(
     from ..auditing import document, gate, settings, survey
     from ..auditing.patterns import KernelPattern, TargetPattern
     from ..auditing.renderers import terminal
+    from ..auditing.text import write
 
     if asm and as_json:
         raise AuditError("--asm and --json both print to stdout; give one of them")
@@ -132,19 +133,19 @@ def audit(
     )
     chosen = settings.load(paths, flags)
     saved = None if baseline is None else document.load(baseline)
-    _refuse_to_overwrite([*paths, baseline], html, sarif)
+    refuse_to_overwrite([*paths, baseline], "--html and --sarif each", html, sarif)
     with _Progress(messages) as progress:
         findings = survey.survey(query, chosen, progress, disassemble if asm else None)
     outcome = gate.judge(findings, saved)
     if html is not None:
         from ..auditing.renderers import page
 
-        _write(html, page.render(outcome, paths))
+        write(html, page.render(outcome, paths))
     if sarif is not None:
         from ..auditing.renderers.sarif import dumps
 
         text, omission = dumps(outcome, __version__)
-        _write(sarif, text)
+        write(sarif, text)
         if omission:
             messages.print(omission, soft_wrap=True, highlight=False)
 
@@ -183,25 +184,3 @@ class _Progress(contextlib.ExitStack):
             self._status.update(Text(plain(message)))
         elif in_log:
             self._console.print(Text(plain(message)), soft_wrap=True)
-
-
-def _refuse_to_overwrite(inputs: Sequence[str | None], *outputs: str | None) -> None:
-    """`--html a.cu b.cu`, with the page's name forgotten, would otherwise destroy a source."""
-
-    from ..auditing.sites import SOURCE_SUFFIXES
-
-    taken = {os.path.realpath(path) for path in inputs if path}
-    for path in filter(None, outputs):
-        if os.path.realpath(path) in taken or path.lower().endswith(
-            (*SOURCE_SUFFIXES, ".so", ".cubin", ".hsaco", ".whl")
-        ):
-            raise AuditError(f"{path} would be overwritten; --html and --sarif each take the name of a file to write")
-        taken.add(os.path.realpath(path))
-
-
-def _write(path: str, text: str) -> None:
-    try:
-        with open(path, "w", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
-    except OSError as error:
-        raise AuditError(f"cannot write {path}: {error.strerror}") from None

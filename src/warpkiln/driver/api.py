@@ -58,6 +58,8 @@ class Extent(NamedTuple):
     label: str
     """Such as "argument 2", or "field `y` of argument 1"."""
     layout: Layout | None = None
+    owner: object = None
+    """What keeps the memory alive."""
 
 
 class Launch(NamedTuple):
@@ -72,6 +74,8 @@ class Launch(NamedTuple):
     arguments: Sequence[bytes]
     """Each parameter's value, as the kernel receives it."""
     extents: Sequence[Extent]
+    machine_code: Callable[[], tuple[Binary, str]] | None = None
+    """Builds what a GPU would run in its place, and gives that with the kernel's symbol there."""
 
 
 class Entry(NamedTuple):

@@ -1,1 +1,6 @@
-"""Counts a launch's memory traffic, by source line, from the addresses that the emulator sees."""
+"""Counts the memory traffic of launches in the emulator, by source line, and says what to do about the waste."""
+
+from .model import Profile
+from .recording import profile
+
+__all__ = ["Profile", "profile"]

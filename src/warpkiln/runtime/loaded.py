@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
 from .. import native
@@ -51,6 +51,7 @@ class Reached(tuple[Any, ...]):
 
 class LoadedKernel(Bound):
     device: Device
+    find_machine_code: Callable[[], tuple[Binary, str]] | None = None
 
     def __init__(
         self, name: str, binary: Binary, image: int, device: Device, leaves: Sequence[Leaf] | None = None
@@ -119,14 +120,18 @@ class LoadedKernel(Bound):
                 arrays = (value.target,)
             for it in map(describe, arrays):
                 layout = None if it.contiguous else api.Layout(it.shape, it.byte_strides, it.dtype.size)
-                extents.append(api.Extent(leaf.argument, *it.span, not it.readonly, str(leaf), layout))
+                extents.append(api.Extent(leaf.argument, *it.span, not it.readonly, str(leaf), layout, it.owner))
         cluster = shape.cluster if shape.cluster[0] else None
         assert self.entry.run
-        self.entry.run(api.Launch(self.name, *shape[:3], cluster, shape.cooperative, data, extents))
+        self.entry.run(
+            api.Launch(self.name, *shape[:3], cluster, shape.cooperative, data, extents, self.find_machine_code)
+        )
         self.captured |= self.backend.is_capturing(self.device.ordinal, 0)
 
     def _twin(self, leaves: tuple[Leaf, ...]) -> Self:
-        return type(self)(self.name, self.binary, self._image, self.device, leaves)
+        twin = type(self)(self.name, self.binary, self._image, self.device, leaves)
+        twin.find_machine_code = self.find_machine_code
+        return twin
 
     def _memories(self, parameter: Parameter) -> int:
         return 1 << self.backend.memory

@@ -102,6 +102,7 @@ class Program:
             function = self._on(device).kernel(name, check)
             self._note_running(name, device, function.binary)
             function.find_layout = functools.partial(self._loaded_layout, name, device)
+            function.find_machine_code = functools.partial(self._machine_code, name, device.target)
         self.budget.check_loaded(name, function.binary, function.entry)
         self.origin.note_use(name)
         return function
@@ -177,6 +178,10 @@ class Program:
         built = self._running.get((name, target, code))
         is_cheap = built is not None and len(built.inputs.files) < _MAX_CHEAP_HEADERS
         return self.layout(name, target, code, compile=is_cheap or not if_cheap)
+
+    def _machine_code(self, name: str, target: Target) -> tuple[Binary, str]:
+        binary = self.binary(name, target)
+        return binary, binary.symbols[name].symbol
 
     def _forget_functions(self) -> None:
         for kernel in list(self.kernels.values()):

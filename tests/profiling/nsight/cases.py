@@ -36,6 +36,11 @@ def multiplying(kernel, rows, columns, block, dtype=np.float32):
     return Case(kernel, arguments, (SIDE // columns, SIDE // rows), block)
 
 
+def tiling(types, layout, factor, total, held=""):
+    arguments = values(dtype=total), values(dtype=factor), values(dtype=factor), SIDE
+    return Case(f"tile_by_wmma<{types}, nvcuda::wmma::mem_{layout}_major{held}>", arguments, (8, 8), 32)
+
+
 Y, X = values(), values()
 CASES = {
     "copy": Case("copy", (Y, X, N - 5, 1, 0)),
@@ -78,6 +83,13 @@ CASES = {
     "one counter": Case("compact", (Y, ids(1, 1), X)),
     "local array": Case("count_privately", (ids(1), ids(256)), 8),
     "n bodies": Case("attract", (Y, X, 512), 4, 128),
+    "generic pointers": Case("move_through_shared", (Y, X, 4), 16),
+    "sparse product": Case("sparse_product", (Y, X, np.cumsum(ids(9, 1025), dtype=np.int32), ids(N)), 4),
+    "two branches": Case("either_side", (Y, X)),
+    "a loop over bytes": Case("sum_bytes", (ids(1), ids(256).astype(np.uint8), 77), 4, 64),
+    "cp.async": Case("stage_rows<8>", (Y, X, 8), 16),
+    "cp.async, padded": Case("stage_rows<9>", (Y, X, 8), 16),
+    "cp.async with zeros": Case("stage_rows<8>", (Y, X, 5), 16),
     "GEMM along rows": multiplying("gemm_directly<true>", 8, 32, (32, 8)),
     "GEMM along columns": multiplying("gemm_directly<false>", 8, 32, (32, 8)),
     "GEMM, tiles of 16": multiplying("gemm_in_tiles<16>", 16, 16, (16, 16)),
@@ -89,6 +101,10 @@ CASES = {
     "wmma from global memory": multiplying("gemm_by_wmma<0, nvcuda::wmma::row_major>", 16, 16, 32, np.float16),
     "wmma": multiplying("gemm_by_wmma<64, nvcuda::wmma::row_major>", 16, 16, 32, np.float16),
     "wmma, padded": multiplying("gemm_by_wmma<24, nvcuda::wmma::col_major>", 16, 16, 32, np.float16),
+    "wmma, by columns": tiling("half, float, 16", "col", np.float16, np.float32),
+    "wmma into halves": tiling("half, half, 16", "col", np.float16, np.float16),
+    "wmma of bytes": tiling("signed char, int, 16", "row", np.int8, np.int32),
+    "wmma of tf32": tiling("nvcuda::wmma::precision::tf32, float, 8", "row", np.float32, np.float32, ", float"),
     "mma": multiplying("gemm_by_mma<0>", 64, 64, 128, np.float16),
     "mma, swizzled": multiplying("gemm_by_mma<7>", 64, 64, 128, np.float16),
     "spills": Case("spill", (Y, values(64 * 1024), 3), 2, 1024),

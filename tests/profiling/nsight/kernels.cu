@@ -215,6 +215,52 @@ __global__ void attract(float* y, const float4* bodies, int n) {
   y[global_index()] = total + own.w;
 }
 
+// The assembler cannot tell which memory these pointers lead to.
+__device__ __noinline__ void move(float* to, const float* from, int stride) { to[threadIdx.x] = from[threadIdx.x * stride]; }
+
+__global__ void move_through_shared(float* y, const float* x, int stride) {
+  __shared__ float tile[2][1024];
+  for (int j = 0; j < 4; j++) move(tile[0] + j * 256, x + (blockIdx.x * 4 + j) * 256, 1);
+  __syncthreads();
+  move(y + blockIdx.x * 256, tile[0], stride);
+}
+
+// Each lane goes round its loop a different number of times.
+__global__ void sparse_product(float* y, const float* x, const int* starts, const int* columns) {
+  float total = 0;
+  for (int j = starts[global_index()]; j < starts[global_index() + 1]; j++) total += x[columns[j]];
+  y[global_index()] = total;
+}
+
+__global__ void either_side(float* y, const float* x) {
+  __shared__ float sides[2][256];
+  const float value = x[global_index()];
+  sides[0][threadIdx.x] = sides[1][threadIdx.x] = 0;
+  if (value > 0) sides[0][threadIdx.x] = sqrtf(value);
+  else sides[1][threadIdx.x] = __expf(value);
+  __syncthreads();
+  y[global_index()] = sides[0][255 - threadIdx.x] - sides[1][threadIdx.x ^ 1];
+}
+
+__global__ void sum_bytes(int* y, const unsigned char* x, int count) {
+  __shared__ __align__(16) unsigned char rows[64][80];
+  for (int i = threadIdx.x; i < 64 * 80; i += 64) rows[i / 80][i % 80] = x[i];
+  __syncthreads();
+  int total = 0;
+  for (int j = 0; j < count; j++) total += rows[threadIdx.x][j];
+  y[global_index()] = total;
+}
+
+// Rows of 8 vectors, of which those past `length` are filled with zeros.
+template <int PITCH> __global__ void stage_rows(float4* y, const float4* x, int length) {
+  __shared__ __align__(128) float4 rows[32][PITCH];
+  float4* const own = &rows[threadIdx.x / 8][threadIdx.x % 8];
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(unsigned(__cvta_generic_to_shared(own))), "l"(x + global_index()),
+               "r"(threadIdx.x % 8 < length ? 16 : 0));
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  y[global_index()] = *own;
+}
+
 // ---- Products of square matrices
 
 template <bool ALONG_ROWS> __global__ void gemm_directly(float* c, const float* a, const float* b, int n) {
@@ -291,6 +337,23 @@ template <int PITCH, class Layout> __global__ void gemm_by_wmma(float* c, const 
     __syncthreads();
   }
   store_matrix_sync(c + blockIdx.y * 16 * n + blockIdx.x * 16, totals, n, mem_row_major);
+}
+
+// The totals leave through shared memory.
+template <class T, class Total, int K, nvcuda::wmma::layout_t LAYOUT, class Held = T>
+__global__ void tile_by_wmma(Total* c, const Held* a, const Held* b, int n) {
+  using namespace nvcuda::wmma;
+  __shared__ __align__(32) Total staged[16][16];
+  fragment<matrix_a, 16, 16, K, T, row_major> of_a;
+  fragment<matrix_b, 16, 16, K, T, col_major> of_b;
+  fragment<accumulator, 16, 16, K, Total> totals;
+  load_matrix_sync(totals, c + blockIdx.y * 16 * n + blockIdx.x * 16, n, LAYOUT);
+  load_matrix_sync(of_a, a + blockIdx.y * 16 * n, n);
+  load_matrix_sync(of_b, b + blockIdx.x * 16 * n, n);
+  mma_sync(totals, of_a, of_b, totals);
+  store_matrix_sync(staged[0], totals, 16, LAYOUT);
+  __syncthreads();
+  for (int i = threadIdx.x; i < 256; i += 32) c[(blockIdx.y * 16 + i / 16) * n + blockIdx.x * 16 + i % 16] = staged[i / 16][i % 16];
 }
 
 // 64 rows of A by 64 rows of B for each block of four warps, through cp.async and ldmatrix.

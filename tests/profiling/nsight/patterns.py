@@ -56,7 +56,8 @@ FORMS = {
     "ldgsts32": Form("cp.async.ca.shared.global [%1], [%2], 4", "LDGSTS", 4),
     "ldgsts64": Form("cp.async.ca.shared.global [%1], [%2], 8", "LDGSTS", 8),
     "ldgsts128": Form("cp.async.ca.shared.global [%1], [%2], 16", "LDGSTS", 16),
-    "ldgsts128_bypass": Form("cp.async.cg.shared.global [%1], [%2], 16", "LDGSTS", 16),
+    # Nsight Compute counts nothing for this one under the predicate P0.
+    "ldgsts128_bypass": Form("cp.async.cg.shared.global [%1], [%2], 16", "LDGSTS", 16, 1, True),
 }
 
 _LANES = range(32)
@@ -95,18 +96,48 @@ def _all():
             masked = [slot if lane in mask else IDLE for lane, slot in enumerate(base)]
             pairs.append((masked, masked))
     mixed = [(it, regular[0]) for it in whole[::2]] + [(regular[0], it) for it in whole[::2]]
-    return np.array(pairs, np.uint16), np.array(pairs + mixed, np.uint16)
+    mixed += [(it, rows) for it in _tiles() for rows in (regular[0], [lane // 8 * 64 + lane % 8 for lane in _LANES])]
+    return (
+        np.array(pairs, np.uint16),
+        np.array(mixed, np.uint16),
+        np.array([(it, it) for it in _quads(draw)], np.uint16),
+    )
 
 
-_PAIRS, _WITH_MIXED = _all()
+def _tiles():
+    """Rows of eight items: swizzled, rotated and padded."""
+    yield from ([lane ^ (lane // 8 + start) for lane in _LANES] for start in (0, 4))
+    yield from ([lane // 8 * 8 + (lane + lane // 8 * step) % 8 for lane in _LANES] for step in (1, 2))
+    yield from ([lane // 8 * pitch + lane % 8 for lane in _LANES] for pitch in (9, 10, 12))
+
+
+def _quads(draw):
+    """Whether a wide load takes fewer turns depends on what each four lanes have in common."""
+    kinds = ["....", "a...", "aaaa", "aabb", "abab", "abba", "abcd", "abc.", "ab..", "a.b.", "a..b", ".ab.", "aaab"]
+
+    def pattern(quads, pool):
+        chosen = [dict(zip("abcd", draw.sample(pool, 4), strict=True)) for _ in quads]
+        return [slot.get(letter, IDLE) for quad, slot in zip(quads, chosen, strict=True) for letter in quad]
+
+    for kind in kinds[1:]:
+        for rest in ("....", "a...", "aabb", "abab", kind):
+            yield pattern([kind, *[rest] * 7], range(8))
+        yield pattern([kind] * 8, range(32))
+    for count in (2, 3, 4, 5, 6, 8, 9, 12, 16, 17, 24):
+        for limit in (1, 2, 4, 8, 8, 16):
+            active = draw.sample(_LANES, count)
+            yield [draw.randrange(limit) if lane in active else IDLE for lane in _LANES]
+
+
+_PAIRS, _MIXED, _QUADS = _all()
 
 
 def slots(name):
     """For each line, the lanes' items in shared memory and in global memory."""
     form = FORMS[name]
-    if form.is_warp_wide:
-        return _PAIRS[(_PAIRS != IDLE).all(axis=(1, 2))]
-    return _WITH_MIXED if form.opcode == "LDGSTS" else _PAIRS
+    more = [_MIXED] if form.opcode == "LDGSTS" else [_QUADS] if name in ("lds64", "lds128") else []
+    found = np.concatenate([_PAIRS, *more])
+    return found[(found != IDLE).all(axis=(1, 2))] if form.is_warp_wide else found
 
 
 def source(name):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import jinja2
@@ -25,15 +25,15 @@ def render(outcome: Outcome, paths: Sequence[str]) -> str:
         violations[id(violation.kernel)].append(plain(violation.message))
     curves: dict[Hashable, int] = {}
     kernels = [_kernel(kernel, violations[id(kernel)], curves) for kernel in outcome.kernels]
+    sites = [site for kernel in outcome.kernels for site in kernel.spill_sites]
     data = {
         "kernels": kernels,
         "curves": list(curves),
-        "sources": _excerpts(outcome.kernels),
+        "sources": excerpts((it.file, it.line) for it in sites if it.file and it.line),
         "context": _CONTEXT_LINES,
     }
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return templates.get_template("page.html").render(
+    return template(__package__, "page.html").render(
+        command="audit",
         title=plain(", ".join(paths)),
         verdict=outcome.verdict,
         status="failed" if outcome.violations else "passed" if outcome.is_gated else "ungated",
@@ -41,6 +41,14 @@ def render(outcome: Outcome, paths: Sequence[str]) -> str:
         changes=[plain(str(change)) for change in outcome.changes],
         data=data,
     )
+
+
+def template(package: str, name: str) -> jinja2.Template:
+    """One of a package's templates, which may use the frame and the style of these."""
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader(__package__)])
+    templates = jinja2.Environment(loader=loader, autoescape=True)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return templates.get_template(name)
 
 
 def _kernel(kernel: Report, violations: list[str], curves: dict[Hashable, int]) -> dict[str, Any]:
@@ -92,14 +100,13 @@ def _curves(kernel: Report) -> list[tuple[tuple[int, float], ...]]:
     return [registers, shared, tuple((block, fraction if block <= maximum else 0.0) for block, fraction in blocks)]
 
 
-def _excerpts(kernels: Sequence[Report]) -> dict[str, dict[int, str]]:
-    """Only the lines round a spill, so that a page that is passed on does not take whole files with it."""
+def excerpts(places: Iterable[tuple[str, int]]) -> dict[str, dict[int, str]]:
+    """Only the lines round these, so that a page that is passed on does not take whole files with it."""
     wanted: dict[str, set[int]] = defaultdict(set)
-    for site in (site for kernel in kernels for site in kernel.spill_sites):
-        if site.file and site.line:
-            wanted[site.file].update(range(max(site.line - _CONTEXT_LINES, 1), site.line + _CONTEXT_LINES + 1))
-    excerpts = {}
+    for file, line in places:
+        wanted[file].update(range(max(line - _CONTEXT_LINES, 1), line + _CONTEXT_LINES + 1))
+    found = {}
     for file, numbers in wanted.items():
         lines = source_lines(file)
-        excerpts[plain(file)] = {n: plain(lines[n - 1][:_LONGEST_LINE]) for n in sorted(numbers) if n <= len(lines)}
-    return excerpts
+        found[plain(file)] = {n: plain(lines[n - 1][:_LONGEST_LINE]) for n in sorted(numbers) if n <= len(lines)}
+    return found

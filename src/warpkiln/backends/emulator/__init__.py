@@ -1,5 +1,5 @@
 """Runs NVIDIA's PTX on the CPU, and reports its faults. `core/` has the interpreter, in C++."""
 
-from .scope import emulate, from_environment
+from .scope import emulate, from_environment, profiled
 
-__all__ = ["emulate", "from_environment"]
+__all__ = ["emulate", "from_environment", "profiled"]

@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from ctypes import c_char_p, c_uint64
+from typing import Any
 
 from ...arch import Target
 from ...driver.api import Dim3, Launch, Layout
@@ -15,7 +16,7 @@ from ...errors import LaunchError, SimulationError
 from ..host import memory
 from ..host.attributes import MULTIPROCESSORS
 from ..host.settings import Settings
-from . import native
+from . import counting, native
 from .image import Image, Kernel
 
 MAX_SHADOW_BYTES = 4 << 30
@@ -51,6 +52,7 @@ def execute(image: Image, kernel: Kernel, target: Target, launch: Launch, settin
             f"device holds {resident} of these; size the grid by its sm_count"
         )
     regions = [_region(it) for it in memory.reachable(launch)]
+    profiler = counting.profiler()
     described = native.Settings(
         grid=launch.grid,
         block=launch.block,
@@ -60,7 +62,7 @@ def execute(image: Image, kernel: Kernel, target: Target, launch: Launch, settin
         is_cooperative=launch.cooperative,
         multiprocessors=MULTIPROCESSORS,
         resident_blocks=resident,
-        checks=settings.bits(native.CHECKS),
+        checks=settings.bits(native.PROFILING_CHECKS if profiler else native.CHECKS),
         is_seeded=settings.seed is not None,
         seed=settings.seed or 0,
         max_steps=settings.max_steps,
@@ -71,10 +73,20 @@ def execute(image: Image, kernel: Kernel, target: Target, launch: Launch, settin
         regions=native.array_of(native.Region, regions),
         region_count=len(regions),
     )
-    if fault := _run(image, kernel, described):
-        from .faults import error
 
-        raise error(fault, image.binary, launch, settings)
+    def start(sampled_clusters: int = 0, profiling: native.Profiling | None = None) -> Any:
+        described.sampled_clusters, described.profiling = sampled_clusters, profiling and ctypes.pointer(profiling)
+        fault, counts = _run(image, kernel, described)
+        if fault:
+            from .faults import error
+
+            raise error(fault, image.binary, launch, settings)
+        return counts
+
+    if profiler:
+        profiler(counting.Pending(launch, cluster or (1, 1, 1), target, image, kernel, start))
+    else:
+        start()
 
 
 def _block_of(image: Image, kernel: Kernel, launch: Launch) -> Dim3:
@@ -85,8 +97,8 @@ def _block_of(image: Image, kernel: Kernel, launch: Launch) -> Dim3:
     raise LaunchError(f"{launch.name}: its .reqntid is {kernel.block}, got the block {launch.block}")
 
 
-def _run(image: Image, kernel: Kernel, described: native.Settings) -> bytes:
-    """Gives the fault, which is empty if there was none, and prints what the kernel printed."""
+def _run(image: Image, kernel: Kernel, described: native.Settings) -> tuple[bytes, Any]:
+    """Gives the fault, which is empty if there was none, and any counts. Prints what the kernel printed."""
     core = native.library()
     with _turn:
         if _running:
@@ -98,7 +110,7 @@ def _run(image: Image, kernel: Kernel, described: native.Settings) -> bytes:
             # Each call is short, so that Python can raise KeyboardInterrupt between two of them.
             while (fault := core.wk_advance(handle)) is None:
                 pass
-            return bytes(fault)
+            return bytes(fault), image.ask(core.wk_counts, handle) if described.profiling and not fault else None
         finally:
             _running.clear()
             size, lost = c_uint64(), c_uint64()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...arch import Target
@@ -33,7 +34,7 @@ class Image:
         if not self.handle:
             raise MemoryError
         weakref.finalize(self, native.library().wk_free_image, self.handle).atexit = False
-        variables = self._answer(native.library().wk_read(self.handle, binary.image, len(binary.image)))["variables"]
+        variables = self.ask(native.library().wk_read, binary.image, len(binary.image))["variables"]
         self._variables = {name: (address, size) for name, address, size, _ in variables if address}
         # The assembler has not run, and this is the one limit of its own that PTX states in full.
         constant_bytes, limit = (
@@ -44,8 +45,7 @@ class Image:
             raise CompileError(f"the module has {constant_bytes} bytes of constant memory, past the limit of {limit}")
 
     def kernel(self, symbol: str) -> Kernel:
-        with self.lock:
-            facts = self._answer(native.library().wk_decode(self.handle, symbol.encode()))
+        facts = self.ask(native.library().wk_decode, symbol.encode())
         return Kernel(**{name: tuple(it) if isinstance(it, list) else it for name, it in facts.items()})  # type: ignore[arg-type]
 
     def variable(self, symbol: str) -> tuple[int, int]:
@@ -54,8 +54,10 @@ class Image:
             raise DriverError(f"the emulated module has no variable {symbol}", "CUDA_ERROR_NOT_FOUND")
         return self._variables[symbol]
 
-    def _answer(self, text: bytes) -> Any:
-        answer = json.loads(text.decode(errors="replace"))
+    def ask(self, function: Callable[..., bytes], *arguments: Any) -> Any:
+        """Calls one of the interpreter's functions that take an image and answer in JSON."""
+        with self.lock:
+            answer = json.loads(function(self.handle, *arguments).decode(errors="replace"))
         if "problem" in answer:
             where = f", at its line {answer['line']}" if answer["line"] else ""
             error = SimulationError(f"the emulator cannot read this module's PTX{where}: {answer['problem']}")

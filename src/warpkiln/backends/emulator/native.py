@@ -1,11 +1,11 @@
-"""The library that is built from core/emulator.cpp, and the structures of core/machine.h."""
+"""The library that is built from core/emulator.cpp, and its structures."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import importlib.util
-from ctypes import POINTER, Structure, c_char_p, c_uint64, c_void_p
+from ctypes import POINTER, Structure, c_char_p, c_uint8, c_uint64, c_void_p
 from typing import Any
 
 from ...errors import SimulationError
@@ -13,16 +13,20 @@ from ...errors import SimulationError
 CHECKS = dict.fromkeys(("bounds", "alignment", "race", "uninitialized", "barrier"), True)
 CHECKS |= {"same_value": False, "same_barrier": False}
 """In the order of their bits, with their defaults."""
+PROFILING_CHECKS = CHECKS | {"race": False, "uninitialized": False}
 
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "wk_new_image": (c_void_p,),
     "wk_free_image": (None, c_void_p),
     "wk_read": (c_char_p, c_void_p, c_char_p, c_uint64),
     "wk_decode": (c_char_p, c_void_p, c_char_p),
+    "wk_outline": (c_char_p, c_void_p, c_void_p),
+    "wk_excess_wavefronts": (c_uint64, c_void_p, c_uint8, c_uint8),
     "wk_seal": (c_uint64, c_char_p),
     "wk_begin": (c_void_p, c_void_p, c_void_p, c_void_p),
     "wk_advance": (c_char_p, c_void_p),
     "wk_output": (c_void_p, c_void_p, POINTER(c_uint64), POINTER(c_uint64)),
+    "wk_counts": (c_char_p, c_void_p, c_void_p),
     "wk_end": (None, c_void_p),
 }
 
@@ -41,6 +45,22 @@ class Region(Structure):
     )
 
 
+class Access(Structure):
+    _fields_ = (*_words("lanes width"), ("addresses", c_uint64 * 32))
+
+
+class Lowering(Structure):
+    _fields_ = (("form", c_uint8), ("widths", c_uint8 * 7))
+
+
+class Shift(Structure):
+    _fields_ = tuple(_words("address size by"))
+
+
+class Profiling(Structure):
+    _fields_ = (("lowerings", POINTER(Lowering)), ("shifts", POINTER(Shift)), *_words("shift_count"))
+
+
 class Settings(Structure):
     _fields_ = (
         *((name, c_uint64 * 3) for name in ("grid", "block", "cluster")),
@@ -50,7 +70,8 @@ class Settings(Structure):
         ("argument_sizes", POINTER(c_uint64)),
         *_words("argument_count"),
         ("regions", POINTER(Region)),
-        *_words("region_count"),
+        *_words("region_count sampled_clusters"),
+        ("profiling", POINTER(Profiling)),
     )
 
 

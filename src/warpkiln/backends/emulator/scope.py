@@ -1,9 +1,9 @@
-"""The two ways into the emulator: a `with` block, and the environment."""
+"""The ways into the emulator: a `with` block, a profiler and the environment."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from ... import arch
 from ...arch import Target
@@ -11,6 +11,7 @@ from ...driver import api
 from ...errors import TargetError
 from ..host import settings
 from ..host.settings import DEFAULT_MAX_STEPS, Settings
+from . import counting
 from .backend import EmulatedBackend
 from .native import CHECKS
 
@@ -33,6 +34,24 @@ def emulate(
     between them.
     """
     return settings.using(_backend_for(arch.target(target)), Settings.create(CHECKS, seed, checks, max_steps))
+
+
+@contextlib.contextmanager
+def profiled(target: str | Target, profiler: counting.Profiler, *, everywhere: bool = False) -> Iterator[None]:
+    """Emulates with the settings that are in force, and hands each launch to `profiler`.
+
+    With `everywhere` it does so in every thread, and for the rest of the process.
+    """
+    backend = _backend_for(arch.target(target))
+    if everywhere:
+        api.set_default(lambda: backend)
+        counting.for_all_threads.append(profiler)
+    token = counting.current.set(profiler)
+    try:
+        with api.using(backend):
+            yield
+    finally:
+        counting.current.reset(token)
 
 
 def from_environment() -> api.Backend | None:

@@ -1,6 +1,3 @@
-"use strict";
-// Names and source lines reach the page only as text nodes and attribute values, never as markup.
-
 const { kernels, curves, sources, context } = JSON.parse(document.getElementById("data").textContent);
 const ROWS_AT_ONCE = 300;
 const COLUMNS = [
@@ -13,24 +10,7 @@ const COLUMNS = [
   { key: "occupancy", title: "Occupancy", first: 1, cell: occupancyCell },
 ];
 const view = { column: null, direction: 1, limit: ROWS_AT_ONCE, selected: kernels[0] };
-const byId = (id) => document.getElementById(id);
 const collator = new Intl.Collator("en", { numeric: true });
-const percent = (fraction) => `${Math.round(100 * fraction)}%`;
-const grouped = (value) => value.toLocaleString("en");
-
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-
-function element(tag, attributes, ...children) {
-  return fill(document.createElement(tag), attributes, children);
-}
-
-function shape(tag, attributes, ...children) {
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-}
 
 function number(tag, value, style = "") {
   if (value === null) return element(tag, { class: "unknown", title: "The binary does not tell" }, "unknown");

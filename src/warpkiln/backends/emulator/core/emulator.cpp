@@ -3,23 +3,10 @@
 // Answers that are more than a number are JSON. A text that is given out lasts until the next call on the same object.
 #include "ptx/assembler.h"
 #include "scheduler.h"
+#include "traffic/answers.h"
 
 namespace emulator {
 namespace {
-
-std::string quoted(Text text) {
-  std::string json = "\"";
-  for (const char c : text) json += c == '"' || c == '\\' || u8(c) < ' ' ? printing::formatted("\\u%04x", c) : std::string(1, c);
-  return json + '"';
-}
-
-template <class Items, class Spell> std::string listed(const Items& items, Spell spell) {
-  std::string json;
-  for (const auto& it : items) json += joined(json.empty() ? "" : ",", spell(it));
-  return joined("[", json, "]");
-}
-
-std::string json_of(const Dim3& size) { return listed(size, [](u64 it) { return it; }); }
 
 struct Image {
   std::unique_ptr<Module> module;
@@ -48,15 +35,7 @@ struct Launch {
 
   // For each call, its line of the PTX, and then its source lines from the innermost outwards.
   std::string json_of(const Witness& it) const {
-    const auto call = [&](u32 pc) {
-      std::vector<Location> lines;
-      for (u32 at = program.origins[pc].location; at; at = program.locations[at].caller) lines.push_back(program.locations[at]);
-      const auto line = [&](const Location& place) {
-        const auto file = module.files.find(place.file);
-        return joined("[", quoted(file == module.files.end() ? "" : file->second), ",", place.line, "]");
-      };
-      return joined("[", program.origins[pc].ptx_line, ",", listed(lines, line), "]");
-    };
+    const auto call = [&](u32 pc) { return joined("[", program.origins[pc].ptx_line, ",", lines_of(module, program, program.origins[pc].location), "]"); };
     return joined("[", quoted(it.label), ",", it.block, ",", it.thread, ",", listed(it.calls, call), "]");
   }
 
@@ -103,6 +82,15 @@ EXPORT const char* wk_decode(Image* image, const char* symbol) {
   });
 }
 
+EXPORT const char* wk_outline(Image* image, const Program* program) {
+  return image->attempt([&] { return traffic::outline(*image->module, *program); });
+}
+
+EXPORT u64 wk_excess_wavefronts(const traffic::Access* access, traffic::Kind kind, traffic::Form form) {
+  const traffic::Cost cost = traffic::wavefronts(*access, kind, form);
+  return cost.counted - cost.ideal;
+}
+
 EXPORT u64 wk_seal(const TensorMap* map) { return map->due_seal(); }
 
 // What `settings` points to must last until wk_end. A program serves one launch at a time.
@@ -138,6 +126,11 @@ EXPORT const char* wk_output(const Launch* launch, u64* size, u64* lost) {
   const Machine& machine = launch->scheduler->machine;
   *size = machine.output.size(), *lost = machine.lost_output;
   return machine.output.data();
+}
+
+// For a launch that was profiled, and has ended with no fault.
+EXPORT const char* wk_counts(Image* image, const Launch* launch) {
+  return image->attempt([&] { return traffic::json_of(*launch->scheduler->counter); });
 }
 
 EXPORT void wk_end(Launch* launch) { delete launch; }

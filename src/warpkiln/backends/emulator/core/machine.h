@@ -8,6 +8,10 @@ namespace emulator {
 // native.py has the same names, in the same order.
 enum Check : u64 { BOUNDS = 1, ALIGNMENT = 2, RACE = 4, UNINITIALIZED = 8, BARRIER = 16, SAME_VALUE = 32, SAME_BARRIER = 64 };
 
+namespace traffic {
+struct Profiling;
+}
+
 // The structures of native.py.
 struct Region {
   u64 address, size, is_writable;
@@ -28,6 +32,8 @@ struct Settings {
   u64 argument_count;
   const Region* regions;
   u64 region_count;
+  u64 sampled_clusters;                 // If not 0, only so many run.
+  const traffic::Profiling* profiling;  // Null if nothing is counted.
 };
 
 // Threads at some place in the code, for a report.

@@ -10,6 +10,7 @@
 #include "checks/registers.h"
 #include "checks/unwritten.h"
 #include "instructions/calls.h"
+#include "traffic/counter.h"
 
 namespace emulator {
 
@@ -19,13 +20,15 @@ class Scheduler {
 
   Shadow shadow;
   std::vector<std::unique_ptr<Cluster>> running, spare;
-  u64 clusters, capacity, started = 0, first = 0, stride = 1;
+  u64 clusters;  // Those that run.
+  u64 capacity, started = 0, first = 0, stride = 1;
   u64 idle_rounds = 0, idle_turns = 0, rounds_since_start = 0;
   std::mt19937_64 random;
   std::deque<std::string> names;
 
  public:
   Machine machine;
+  std::optional<traffic::Counter> counter;
 
   Scheduler(const Module& module, const Program& program, const Settings& settings) : shadow(settings.max_shadow_bytes), random(settings.seed), machine{program, settings} {
     machine.shadow = &shadow;
@@ -33,7 +36,8 @@ class Scheduler {
     add_regions(module);
     for (u64 i = 0; i < std::min<u64>(settings.argument_count, program.parameters.size()); i++)
       memcpy(program.arguments.data() + program.parameters[i].offset, settings.arguments[i], std::min(settings.argument_sizes[i], program.parameters[i].size));
-    clusters = volume(clusters_in(settings));
+    if (settings.profiling) counter.emplace(machine, *settings.profiling);
+    clusters = settings.sampled_clusters ? settings.sampled_clusters : volume(clusters_in(settings));
     capacity = std::max<u64>(settings.resident_blocks / volume(settings.cluster), 1);
     if (!settings.is_seeded) return;
     first = random() % clusters;
@@ -75,12 +79,20 @@ class Scheduler {
     machine.shared_bytes = rounded_up(program.dynamic_shared_offset + machine.settings.dynamic_shared_bytes, Shadow::ALIGNMENT);
   }
 
+  // A sample has one cluster from each of equal stretches of the grid. The golden ratio varies its place there, so that they
+  // do not all fall in one column.
+  u64 cluster_for(u64 stretch) const {
+    const unsigned __int128 all = volume(clusters_in(machine.settings));
+    const u64 start = all * stretch / clusters, length = all * (stretch + 1) / clusters - start;
+    return start + u64((unsigned __int128)((stretch + 1) * 0x9E3779B97F4A7C15) * length >> 64);
+  }
+
   void start_cluster() {
     const Settings& launch = machine.settings;
     if (spare.empty()) spare.push_back(std::make_unique<Cluster>(Cluster{std::vector<Block>(volume(launch.cluster))}));
     Cluster& cluster = *running.emplace_back(std::move(spare.back()));
     spare.pop_back();
-    cluster.number = u64((first + (unsigned __int128)started * stride) % clusters), cluster.serial = started++;
+    cluster.number = cluster_for(u64((first + (unsigned __int128)started * stride) % clusters)), cluster.serial = started++;
     cluster.arrived = cluster.completed = {};
     machine.fates.push_back(Machine::RUNNING);
     const Dim3 corner = index_in(clusters_in(launch), cluster.number);
@@ -138,7 +150,7 @@ class Scheduler {
           Warp& warp = block.warps[(turn + offset) % count];
           if (!warp.live || warp.wait) continue;
           const i64 quantum = warp.quantum = machine.settings.is_seeded ? 1 + random() % 16 : QUANTUM;
-          has_run |= run_warp(warp);
+          has_run |= counter ? run_warp<true>(warp) : run_warp<false>(warp);
           is_busy |= std::ranges::any_of(warp.groups, [&](const Group& it) { return it.state == Group::READY && !warp.wait; });
           budget -= 1 + quantum - warp.quantum, idle_turns++;
         }
@@ -177,7 +189,7 @@ class Scheduler {
   }
 
   // Gives whether any lanes could run.
-  static bool run_warp(Warp& warp) {
+  template <bool COUNTS> bool run_warp(Warp& warp) {
     const Instruction* const code = warp.machine->program.code.data();
     for (size_t i = 0; i < warp.groups.size();) {
       const Group it = warp.groups[i++];
@@ -195,6 +207,7 @@ class Scheduler {
         if (it.guard && !(warp.lanes &= it.is_guard_negated ? ~warp.where(it.guard) : warp.where(it.guard))) continue;
         if (!warp.busy_registers.empty()) [[unlikely]] check_registers(warp, it);
         if (has_unwritten) [[unlikely]] UnwrittenFlow(warp, it).follow();
+        if constexpr (COUNTS) counter->count(warp, it);
         it.run(warp, it);
       } while (warp.active && warp.pc != warp.stop_at);
       warp.park(warp.active, warp.pc, Group::READY);

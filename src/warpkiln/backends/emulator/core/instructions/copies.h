@@ -7,7 +7,7 @@
 
 namespace emulator::copies {
 
-// The operands are the two addresses, and the bytes to read. `count` is the bytes to write.
+// The operands are the two addresses, and the bytes to read. `count` is the bytes to write, and `target` is 1 if it bypasses the L1 cache.
 inline void copy_async(Warp& warp, const Instruction& at) {
   const u32 completion = new_completion(*warp.machine);
   pending::start(warp.copies, warp.lanes, completion, completion);
@@ -48,6 +48,7 @@ inline void plain(Decoder& d) {
     d.it.mode = d.has("noinc"), d.it.space = d.space();
     d.address(0, d.it.space), d.it.run = arrive_after_copies;
   } else {
+    d.it.target = d.has("cg");
     const bool has_hint = d.cache_hints();
     d.require(d.space() == Space::SHARED && d.space() == Space::GLOBAL);
     d.address(0, Space::SHARED), d.address(1, Space::GLOBAL);

@@ -1,0 +1,65 @@
+"""Finds the memory instructions in a cubin's machine code, and the line of PTX that each was assembled from.
+
+From sm_70 on an instruction is 16 bytes, of which the low 12 bits are the opcode. With line tables, the assembler keeps
+the PTX in the cubin, and a second table that leads from the machine code to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .elf import Elf
+from .lines import LineTable
+
+_PTX_TEXT, _PTX_LINES = ".nv_debug_ptx_txt", ".nv_debug_line_sass"
+_WIDTHS = (1, 1, 2, 2, 4, 8, 16, 16)
+_OPCODES = {
+    ("load", "generic"): (0x980,),
+    ("load", "global"): (0x381, 0x981, 0x97E),
+    ("load", "local"): (0x983,),
+    ("load", "shared"): (0x984,),
+    ("store", "generic"): (0x385, 0x985),
+    ("store", "global"): (0x386, 0x986, 0x97F),
+    ("store", "local"): (0x387, 0x987),
+    ("store", "shared"): (0x388, 0x988),
+    ("atomic", "generic"): (0x38A, 0x38B, 0x98A, 0x9A2),
+    ("atomic", "global"): (0x3A8, 0x3A9, 0x9A3, 0x9A8, 0x98E, 0x9A6),
+    ("atomic", "shared"): (0x38C, 0x98C),
+    ("swap", "shared"): (0x38D, 0x58D),
+    ("count", "shared"): (0xF8C,),  # ATOMS.POPC.INC
+    ("copy", "shared"): (0xFAE, 0xDAE),
+    ("tiles", "shared"): (0x83B, 0x844),
+    ("vote", ""): (0x806, 0x886),  # The assembler adds one where it combines a warp's atomics.
+}
+_MEANINGS = {opcode: meaning for meaning, opcodes in _OPCODES.items() for opcode in opcodes}
+_OF_32_BYTES = (0x97E, 0x97F)
+
+
+class Instruction(NamedTuple):
+    offset: int
+    operation: str
+    space: str
+    width: int
+    """The bytes for each lane, of a load or a store."""
+    ptx_line: int
+
+
+class MachineCode:
+    def __init__(self, elf: Elf) -> None:
+        self._elf, self._table = elf, LineTable(elf, _PTX_LINES)
+        self._symbols = {symbol.name: symbol for symbol in elf.symbols}
+        text = elf.data(elf.by_name[_PTX_TEXT]) if _PTX_TEXT in elf.by_name else b""
+        self.ptx = text.replace(b"\0", b"\n").decode(errors="replace")
+        """Without its comments and line directives, which leave empty lines. Empty if there are no line tables."""
+
+    def instructions(self, kernel: str) -> Iterator[Instruction]:
+        """Those of the kernel, and of the functions that share its section."""
+        section = self._elf.section_of(self._symbols[kernel])
+        code = self._elf.data(section)
+        for number, (low, high) in enumerate(zip(code[0::16], code[1::16], strict=False)):
+            opcode, offset = (high & 0xF) << 8 | low, 16 * number
+            if opcode in _MEANINGS:
+                width = 32 if opcode in _OF_32_BYTES else _WIDTHS[code[offset + 9] >> 1 & 7]
+                place = next(self._table.history(section.start + offset), None)
+                yield Instruction(offset, *_MEANINGS[opcode], width, place.line if place else 0)

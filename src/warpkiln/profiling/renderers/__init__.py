@@ -1,0 +1,1 @@
+"""A profile as a table, as a page and as JSON."""

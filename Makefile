@@ -67,8 +67,8 @@ test-packaging: wheel .venv/installed-for-tests
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -shared -fPIC -fvisibility=hidden \
 	-Wall -Wextra -Wno-missing-field-initializers $(CPPFLAGS)
 SANITIZED_TESTS = tests/runtime tests/driver tests/emulator tests/tuning/test_dispatch.py \
-	tests/algorithms/test_sequences.py tests/algorithms/test_functions.py tests/frameworks/test_tensors.py \
-	tests/simulator/test_faults.py tests/simulator/test_races.py tests/simulator/test_kernels.py
+	tests/algorithms/test_sequences.py tests/algorithms/test_functions.py tests/algorithms/test_scalars.py \
+	tests/frameworks/test_tensors.py tests/simulator/test_faults.py tests/simulator/test_races.py tests/simulator/test_kernels.py
 
 sanitized: build/sanitized/_native.so build/sanitized/_core.so
 
@@ -83,18 +83,19 @@ build/sanitized/_core.so: $(EMULATOR)
 	g++ -std=c++20 $(SANITIZERS) -fno-sanitize=alignment -D_GLIBCXX_ASSERTIONS -ffp-contract=off -Wno-dangling-else \
 		$(filter %.cpp,$^) -o $@
 
-# The tests import a copy of the package that has those two libraries. Python's own allocator would hide overruns,
-# and Python leaves memory allocated when it exits.
+# Python leaves memory allocated when it exits, and the simulator has its own stack for signals.
+ASAN = detect_leaks=0:use_sigaltstack=0:malloc_context_size=2:quarantine_size_mb=16
+
+# The tests import a copy of the package that has those two libraries. Python's own allocator would hide overruns.
 test-sanitized: sanitized .venv/installed-for-tests
 	rm -rf build/sanitized/warpkiln
 	cp -r src/warpkiln build/sanitized
 	find build/sanitized/warpkiln -name '*.so' -delete
 	cp build/sanitized/_native.so build/sanitized/warpkiln/native
 	cp build/sanitized/_core.so build/sanitized/warpkiln/backends/emulator
-	PYTHONPATH="$(CURDIR)/build/sanitized" PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
-		WARPKILN_CXX="$(CURDIR)/.ci/sanitizing-g++" \
+	PYTHONPATH="$(CURDIR)/build/sanitized" PYTHONMALLOC=malloc ASAN_OPTIONS=$(ASAN) \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-		$(PYTEST) --sanitized $(SANITIZED_TESTS) $(PYTEST_OPTIONS)
+		$(PYTEST) --sanitized --capture=sys $(SANITIZED_TESTS) $(PYTEST_OPTIONS)
 
 .venv/created:
 	$(if $(PYTHON),,$(error warpkiln needs Python 3.11 or later; install it, or name one with PYTHON=))

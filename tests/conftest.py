@@ -1,6 +1,7 @@
 import ctypes
 import functools
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
@@ -23,14 +24,7 @@ def has_gpu():
 
 def pytest_addoption(parser):
     parser.addoption("--only-gpu-skips", action="store_true", help="fail a skipped test unless it is marked gpu")
-    parser.addoption("--sanitized", action="store_true", help="refuse to test extensions that have no sanitizers")
-
-
-def pytest_configure(config):
-    for name in ("native._native", "backends.emulator._core") if config.getoption("--sanitized") else ():
-        library = Path(importlib.util.find_spec(f"warpkiln.{name}").origin)
-        if not all(check in library.read_bytes() for check in (b"__asan_report", b"__ubsan_handle")):
-            raise pytest.UsageError(f"{library} was built without the sanitizers; run `make test-sanitized`")
+    parser.addoption("--sanitized", action="store_true", help="for `make test-sanitized`")
 
 
 def _forbid_skip(node, report):
@@ -67,6 +61,26 @@ def session_cache(request, tmp_path_factory):
         patch.setenv("WARPKILN_CACHE_DIR", str(shared / "cache"))
         for setting in ("CACHE_SIZE", "EMULATE", "NO_COMPILE", "RECORD", "SIMULATE", "SYNC"):
             patch.delenv(f"WARPKILN_{setting}", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sanitizers(request):
+    """With --sanitized, all of warpkiln's C and C++ in this process is watched, and no program that it starts is."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--sanitized"):
+            from warpkiln.backends.simulator import compiler
+
+            for name in "native._native", "backends.emulator._core":
+                library = Path(importlib.util.find_spec(f"warpkiln.{name}").origin)
+                if not all(check in library.read_bytes() for check in (b"__asan_report", b"__ubsan_handle")):
+                    pytest.fail(f"{library} was built without the sanitizers; run `make test-sanitized`")
+            wrapper = compiler.HostCompiler(str(request.config.rootpath / ".ci" / "sanitizing-g++"))
+            patch.setattr(compiler, "find", lambda: wrapper)
+            # nvcc crashes under the address sanitizer, so other processes get the usual build and no preloading.
+            patch.setattr(sys, "path", [folder for folder in sys.path if folder != os.environ["PYTHONPATH"]])
+            for setting in "LD_PRELOAD", "PYTHONMALLOC", "PYTHONPATH":
+                patch.delenv(setting)
         yield
 
 

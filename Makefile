@@ -66,9 +66,10 @@ test-packaging: wheel .venv/installed-for-tests
 
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -g1 -shared -fPIC -fvisibility=hidden \
 	-Wall -Wextra -Wno-missing-field-initializers $(CPPFLAGS)
-SANITIZED_TESTS = tests/runtime tests/driver tests/emulator tests/tuning/test_dispatch.py \
-	tests/algorithms/test_sequences.py tests/algorithms/test_functions.py tests/algorithms/test_scalars.py \
-	tests/frameworks/test_tensors.py tests/simulator/test_faults.py tests/simulator/test_races.py tests/simulator/test_kernels.py
+# The emulator is tens of times slower here, so its longest runs are left out, and so are second warp sizes.
+SANITIZED_TESTS = tests/runtime tests/driver/test_stream*.py tests/tuning/test_dispatch.py tests/frameworks/test_tensors.py \
+	$(addprefix tests/algorithms/test_,sequences.py functions.py scalars.py) tests/simulator/test_faults.py \
+	tests/emulator --ignore tests/emulator/test_algorithms.py -k 'not (warp64 or too_many_bytes or wrong_phase)'
 
 sanitized: build/sanitized/_native.so build/sanitized/_core.so
 

@@ -171,7 +171,7 @@ def test_a_name_that_only_the_compiler_knows_is_followed_or_the_build_is_not_reu
     assert_noticed({"src/k.cu": f"#include {name}", "b/sm800.h": ""}, {"a/sm800.h": 2})
     shutil.rmtree("a")
     write({"src/k.cu": f'#line 1 "made.cu"\n#include {name}'})
-    assert [answer(), answer()] == [(1, False), (1, nvrtc.find().cuda == 12)]  # No #line misleads CUDA 12's list.
+    assert [answer(), answer()] == [(1, False), (1, True)]
     write({"b/sm800.h": 3})
     assert answer() == (3, False)
     os.unlink("b/sm800.h")

@@ -35,7 +35,7 @@ def code(image):
     return ELFFile(io.BytesIO(image)).get_section_by_name(".text.k").data()
 
 
-def test_the_probe_the_trace_and_the_line_table_leave_the_code_as_it_was():
+def test_the_probe_the_list_of_headers_and_the_line_table_leave_the_code_as_it_was():
     assert code(wk.Module(LOOP).kernel("k").compile("sm_80").image) == code(plain_nvrtc(LOOP))
 
 
@@ -48,7 +48,7 @@ def test_nvrtc_has_no_c_library_of_its_own():
         plain_nvrtc("#include <stdint.h>")
 
 
-def test_the_trace_lists_every_header_that_was_read_and_no_other(tmp_path):
+def test_it_lists_every_header_that_was_read_and_no_other(tmp_path):
     texts = {"macros.h": "#define A 1", "empty.h": "", "computed.h": '#include "nested.h"', "nested.h": "", "no.h": ""}
     for name, text in texts.items():
         (tmp_path / name).write_text(text)
@@ -57,6 +57,37 @@ def test_the_trace_lists_every_header_that_was_read_and_no_other(tmp_path):
     headers = nvrtc.find().compile(Request(source, wk.target("sm_80")), "k.cu").headers
     always = "probe.h", "__implicit.h", "limits.h", "math.h", "stddef.h"
     assert {Path(header).name for header in headers} == {*texts, *always} - {"no.h"}
+
+
+def listed(folder, text):
+    source = Source.create(text, include_dirs=[folder])
+    headers = nvrtc.find().compile(Request(source, wk.target("compute_80")), "k.cu").headers
+    return {Path(header).name for header in headers if header.startswith(str(folder))}
+
+
+def test_guarded_headers_that_include_each_other_are_listed_and_harm_no_later_compile(tmp_path):
+    (tmp_path / "a.h").write_text('#ifndef A\n#define A\n#include "b.h"\n#endif\n')
+    (tmp_path / "b.h").write_text('#include "a.h"\n#include "c.h"\n')
+    (tmp_path / "c.h").write_text('#if 0\n#include "unread.h"\n#endif\n')
+    (tmp_path / "unread.h").touch()
+    assert [listed(tmp_path, f"#include <{name}>") for name in ("a.h", "c.h")] == [{"a.h", "b.h", "c.h"}, {"c.h"}]
+
+
+def test_a_list_that_is_longer_than_a_pipe_holds_is_whole(tmp_path):
+    names = {f"{number:0200}.h" for number in range(500)}
+    for name in names:
+        (tmp_path / name).touch()
+    assert listed(tmp_path, "".join(f"#include <{name}>\n" for name in sorted(names))) == names
+
+
+@pytest.mark.parametrize("obstacle", ["a line break in a folder's name", "an NVRTC that cannot list"])
+def test_without_a_list_every_header_that_might_be_read_counts(obstacle, tmp_path, monkeypatch):
+    (folder := tmp_path / ("two\nlines é" if "break" in obstacle else "plain")).mkdir()
+    if "NVRTC" in obstacle:
+        monkeypatch.setattr(nvrtc.pool, "_LIST_HEADERS", "-Xcudafe-of-old=-H")
+    (folder / "a.h").write_text('#if 0\n#include "unread.h"\n#endif\n')
+    (folder / "unread.h").touch()
+    assert listed(folder, "#define NAME <a.h>\n#include NAME") == {"a.h", "unread.h"}
 
 
 def test_a_fatal_error_in_a_header_harms_no_later_compile(tmp_path, cache):

@@ -60,18 +60,13 @@ def test_a_signal_fails_one_compile_and_is_named(number):
     assert re.fullmatch(rf"(?s)NVRTC.* signal {int(number)} .*\n1\n", run(script))
 
 
-def test_a_temporary_folder_that_takes_no_more_is_named(tmp_path):
+def test_a_compile_needs_no_room_on_any_disk():
     script = """
         import logging, resource
         logging.disable()
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-        try:
-            value(1)
-        except wk.CompileError as error:
-            print(error)"""
-    (folder := tmp_path / "small").mkdir()
-    assert re.search(f"temporary folder {folder}: .*TMPDIR", run(script, TMPDIR=folder))
-    assert not list(folder.iterdir())
+        print(value(1))"""
+    assert run(script) == "1\n"
 
 
 def test_one_process_serves_every_compile_until_it_dies_or_its_settings_change(tmp_path):

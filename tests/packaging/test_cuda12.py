@@ -13,7 +13,8 @@ TESTS = (
     "tests/compilers/test_cache.py",
     "tests/compilers/test_never_stale.py",
     "tests/compilers/test_compile.py::test_the_standard_headers_all_go_together_with_libcudacxx",
-    "tests/compilers/test_nvrtc.py::test_the_trace_lists_every_header_that_was_read_and_no_other",
+    "tests/compilers/test_nvrtc.py::test_it_lists_every_header_that_was_read_and_no_other",
+    "tests/compilers/test_nvrtc.py::test_guarded_headers_that_include_each_other_are_listed_and_harm_no_later_compile",
     "tests/compilers/test_nvrtc.py::test_a_fatal_error_in_a_header_harms_no_later_compile",
     "tests/compilers/test_nvrtc.py::test_another_process_builds_the_same_bytes",
     "tests/compilers/test_nvrtc.py::test_no_system_toolkit_is_used",
@@ -113,23 +114,3 @@ def test_nvcc_13_stands_in_only_where_its_code_can_run(python, tmp_path):
         with pytest.raises(wk.BundleError, match="install the CUDA 12 toolkit"):
             wk.build([program.kernel("k")], targets=["sm_90a"], path={str(tmp_path / "b.wkb")!r}, cuda=[12])"""
     python(script + refusals, 12040)
-
-
-def test_a_list_of_headers_that_was_cut_short_is_not_believed(python, tmp_path):
-    script = """
-        import logging, resource
-        logging.disable()
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
-        pytest.raises(wk.CompileError, module.kernel("k").compile, "sm_80").match("File too large")"""
-    python(script, WARPKILN_CUDA=12, WARPKILN_CACHE_DIR=tmp_path)
-
-
-def test_a_header_in_a_folder_with_a_line_break_is_followed(python, tmp_path):
-    (folder := tmp_path / "two\nlines é").mkdir()
-    script = f"""
-        text = "#include <n.h>\\n__global__ void k(int* p) {{ *p = N; }}"
-        for value in 7001, 7002:
-            open({str(folder / "n.h")!r}, "w").write(f"#define N {{value}}")
-            module = wk.Module(text, include_dirs=[{str(folder)!r}])
-            assert b", %d;" % value in module.kernel("k").compile("compute_80").image"""
-    python(script, WARPKILN_CUDA=12)

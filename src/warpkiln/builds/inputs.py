@@ -116,7 +116,7 @@ class _Observer:
 
     def add(self, path: str) -> None:
         if path == includes.UNREPORTED:
-            self.doubt = "the compiler cannot report the headers of a source with #line, and a macro names one of them"
+            self.doubt = "the compiler cannot list the headers of this source, and a macro names one of them"
             return
         path = os.path.join(os.getcwd(), path) if not os.path.isabs(path) else path
         holders = [root for root in range(len(self.roots)) if path.startswith(self.prefixes[root])]

@@ -22,7 +22,7 @@ COMMENT = rb"/\*[^*]*+\*++(?:[^/*][^*]*+\*++)*+/"
 STRING = rb'"(?:[^"\\\n]|\\.)*+"'
 _GAP = rb"(?:[ \t\f\v\0]++|%b)*+" % COMMENT
 _HEADER = rb'"[^"\n\0]++"|<[^>\n\0]++>'
-_DIRECTIVE = re.compile(rb"#(?=%b(include_next\b|include\b|import\b|embed\b|define\b|(?:el)?if\b|line\b|\d))" % _GAP)
+_DIRECTIVE = re.compile(rb"#(?=%b(include_next\b|include\b|import\b|embed\b|define\b|(?:el)?if\b))" % _GAP)
 _OPERAND = re.compile(rb"%b(%b)" % (_GAP, _HEADER))
 _REST = re.compile(rb"""(?:[^\n"'/<]++|%b|'(?:[^'\\\n]|\\.)'|%b|//.*|<[\w./*+-]++>|.)*+""" % (STRING, COMMENT))
 _MACRO = re.compile(rb"%b([\w$\x80-\xff]+)" % _GAP)
@@ -52,8 +52,6 @@ class Directives:
         self.defines: list[tuple[bytes, bytes]] = []
         """Each macro's name, and the rest of its line."""
         self.conditions: list[bytes] = []
-        self.renames = False
-        """Whether a #line may give a file's name."""
         for reading in _readings(text):
             for match in _DIRECTIVE.finditer(reading):
                 if _may_start_line(reading, match.start()):
@@ -65,10 +63,6 @@ class Directives:
                 self.defines.append((macro[1], _rest(text, macro.end())))
         elif keyword.endswith(b"if"):
             self.conditions.append(_rest(text, position))
-        elif keyword == b"line":
-            self.renames |= not re.fullmatch(rb"(?:%b\d+)?%b(?://.*)?" % (_GAP, _GAP), _rest(text, position))
-        elif keyword.isdigit():
-            self.renames |= bool(re.match(rb'\d*+%b"[^"]*"[\s\d]*(?:$|/[/*])' % _GAP, _rest(text, position)))
         elif operand := _OPERAND.match(text, position):
             self.included.append(Name.spelt(operand[1], keyword == b"include_next"))
         else:

@@ -27,13 +27,14 @@ _OPTIONS = (
 _OLDEST = {12: (12, 8), 13: (13, 0)}
 _SINCE_12_9 = ("--no-cache", "-frandom-seed=1")  # 12.8 has no cache of its own, and no such seed.
 _DROPPED = frozenset((*range(75), 101))  # CUDA 12's architectures that 13 and our data have not.
-_REVISION = 3  # Raise it when the same inputs come to give another output.
+_REVISION = 4  # Raise it when the same inputs come to give another output.
 _REFUSED = {
     "-arch|--gpu-architecture|-gencode": "the target is chosen by the device, or by the argument of compile()",
     "--?(create-|use-)?pch": "NVRTC's precompiled headers return stale code after a header is edited",
-    "--?fdevice-time-trace": "warpkiln uses it to learn which headers were read",
+    "--?fdevice-time-trace": "it would write files that a cached build does not",
     "-dlto|--dlink-time-opt|--?optix-ir|--?fdevice-syntax-only": "it gives no code that can be launched",
 }
+_CANNOT_LIST = "unrecognized option -Xcudafe"  # It is not documented, so a later release may drop it.
 _NAMES_FILE = "__nv_name_map"
 _IMPLICIT_HEADER = os.path.join(STAND_IN_HEADERS, "__implicit.h")
 _IMPLICIT_NAME = re.compile(
@@ -86,44 +87,31 @@ class Nvrtc:
         pool.prepare(self.path)
         source = request.source
         search_path = (*source.search_path, *self.include_dirs)
-        users = Reachable(source, source.search_path)
+        Reachable(source, source.search_path)  # This refuses a header so large that NVRTC would run out of memory.
         repaired = cute.repaired_headers(search_path)
         texts = {name: text for name, (_, text) in repaired.items()}
         self._check(request)
-        # CUDA 13's trace is misled by a #line, and CUDA 12's list by a line break in a folder's name.
-        has_trace = self.version >= (13, 0)
-        traced = not users.renames if has_trace else not any("\n" in folder for folder in search_path)
-        try:
-            job, result = self._try(self._job(request, path, texts, traced=traced), request)
-        except (Crash, NameRejected):
-            if not has_trace:
-                raise
-            # The trace can crash on a #line in a header that only one of the toolkit's includes.
-            if users.renames or ((whole := Reachable(source, search_path)).is_complete and not whole.renames):
-                raise
-            job, result = self._try(self._job(request, path, texts, traced=False), request)
+        has_line_breaks = any("\n" in name for name in (*search_path, *source.options))  # The list has a path a line.
+        job, result = self._try(self._job(request, path, texts, lists_headers=not has_line_breaks), request)
+        if not result.succeeded and _CANNOT_LIST in result.log:
+            job, result = self._try(job._replace(lists_headers=False), request)
         if not result.succeeded and _MARKED.search(result.log):
             from . import mirror
 
             copied = filter(self._is_users, Reachable(source, search_path).files)
             with mirror.without_marks(source, path, copied) as (copy, mirrored):
                 request = dataclasses.replace(request, source=copy)
-                job, result = self._try(self._job(request, mirrored, texts, traced=False), request)
+                job, result = self._try(self._job(request, mirrored, texts, lists_headers=False), request)
         log = _REDEFINITION.sub("", result.log).strip()
         if not result.succeeded:
             raise _failure(log)
-        if job.traced and PROBE_HEADER not in result.read:
-            raise CompileError(f"{self.path} does not report the headers that it reads, which the cache needs")
-        read = [name for name in result.read if not name.startswith("__nv_") and name != path]
-        headers = [repaired[name][0] if name in repaired else name for name in read]
-        # The toolkit's headers or macros may have led to a header that was not searched for #line.
-        if not job.traced or (has_trace and set(filter(self._is_users, headers)).difference(users.files)):
+        if PROBE_HEADER in result.read:
+            read = [name for name in result.read if name != _DEFINES_FILE and name != path]
+            headers = [repaired[name][0] if name in repaired else name for name in read]
+        else:
             forced = [option.partition("=")[2] for option in job.options if option.startswith("--pre-include=/")]
-            reachable = Reachable(source, search_path, [*forced, *headers])
-            if reachable.renames or not job.traced:
-                headers = [*sorted(reachable.files), *(() if reachable.is_complete else (UNREPORTED,))]
-        if garbled := next((name for name in headers if "\ufffd" in name and not os.path.exists(name)), None):
-            raise CompileError(f"NVRTC cannot report the path {garbled} to the cache; rename it in UTF-8")
+            reachable = Reachable(source, search_path, forced)
+            headers = [*sorted(reachable.files), *(() if reachable.is_complete else (UNREPORTED,))]
         image = result.ptx if request.target.is_ptx else result.cubin
         symbols = dict(zip(request.names, zip(result.lowered[::2], result.lowered[1::2], strict=True), strict=True))
         return Output(image, log, symbols, headers, ptx.state(result.ptx))
@@ -190,7 +178,7 @@ class Nvrtc:
                 if re.match(pattern, option):
                     raise CompileError(f"remove the option {option}: {reason}")
 
-    def _job(self, request: Request, path: str, headers: dict[str, bytes], *, traced: bool) -> Job:
+    def _job(self, request: Request, path: str, headers: dict[str, bytes], *, lists_headers: bool) -> Job:
         source = request.source
         early = [define for define in source.defines if _SEEN_BY_BUILTINS.match(define)]
         late = [define.partition("=") for define in source.defines if define not in early]
@@ -215,7 +203,7 @@ class Nvrtc:
             for expression in (address_of(name), f"&::__wk::__probe<{description_of(name)}>")
         ]
         texts = headers | {_DEFINES_FILE: macros.encode(errors="surrogateescape")}
-        return Job(source.text + "\n", path, options, texts, expressions, traced)
+        return Job(source.text + "\n", path, options, texts, expressions, lists_headers)
 
 
 def _failure(log: str) -> CompileError:

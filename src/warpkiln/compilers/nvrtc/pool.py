@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import _socket  # `socket` and `subprocess` take several milliseconds of a cold start to import.
 import contextlib
-import json
 import marshal
 import os
+import select
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...errors import CompileError
@@ -22,7 +22,11 @@ _LENGTH_BYTES = 8
 _SETTINGS = ("LD_", "NV", "__NV", "CUDA", "TMPDIR")
 """A process that started under other values of the variables with these prefixes is replaced."""
 _LIST_HEADERS = "-Xcudafe=-H"
-"""CUDA 12's trace has no headers. With this its front end prints the real path of each, indented by its depth."""
+"""With this the front end prints the real path of each header, indented by its depth.
+
+The documented way is the time trace. That has no headers in CUDA 12. In 13 it is misled by a #line, and loses some
+in this compile and all later ones once a guarded header includes itself, as CUDA 13.0's <cuda/std/complex> does.
+"""
 
 
 class Job(NamedTuple):
@@ -32,14 +36,14 @@ class Job(NamedTuple):
     headers: dict[str, bytes]
     """Texts that stand for these names in an #include."""
     expressions: Sequence[str]
-    traced: bool
+    lists_headers: bool
 
 
 class Result(NamedTuple):
     succeeded: bool
     log: str
     read: Sequence[str]
-    """The headers that it read, if the job was traced."""
+    """The headers that it read, if the job asked."""
     lowered: Sequence[str]
     ptx: bytes
     cubin: bytes
@@ -65,58 +69,21 @@ def facts(library: str) -> Facts:
 
 
 def run(library: str, job: Job) -> Result:
-    import tempfile
-
-    if not job.traced:
-        return _compile(library, job)
-    if facts(library).version < (13, 0):
-        return _compile(library, job._replace(options=[_LIST_HEADERS, *job.options]))
-    try:
-        # NVRTC appends to the trace, so each compile gets a new one.
-        with tempfile.TemporaryDirectory(prefix="warpkiln-") as folder:
-            trace = os.path.join(os.path.abspath(folder), "trace")
-            try:
-                result = _compile(library, job._replace(options=[f"--fdevice-time-trace={trace}", *job.options]))
-                return result._replace(read=_headers_in(trace + ".json")) if result.succeeded else result
-            except Crash:
-                # NVRTC aborts when it cannot write the trace. Writing to it here tells the reason.
-                with open(trace + ".json", "ab") as file:
-                    file.write(bytes(1 << 16))
-                raise
-    except OSError as error:
-        place = tempfile.tempdir or os.environ.get("TMPDIR", "/tmp")
-        raise CompileError(
-            f"NVRTC cannot write to the temporary folder {place}: {error.strerror}; "
-            "if it is full, free some space there, or set TMPDIR"
-        ) from None
-
-
-def _compile(library: str, job: Job) -> Result:
+    options = [_LIST_HEADERS, *job.options] if job.lists_headers else job.options
     message = (
-        _LIST_HEADERS in job.options,
         job.source.encode(errors="surrogateescape"),
         os.fsencode(job.path),
-        list(map(os.fsencode, job.options)),
+        list(map(os.fsencode, options)),
         {os.fsencode(name): text for name, text in job.headers.items()},
         [expression.encode(errors="surrogateescape") for expression in job.expressions],
     )
     with _borrowed(library) as worker:
-        succeeded, log, lowered, ptx, cubin, listing = worker.ask(message)
+        (succeeded, log, lowered, ptx, cubin), listed = worker.ask(message, job.headers)
         if not succeeded:
-            # After an error NVRTC leaves headers out of later traces, and goes on tracing when it is not asked to.
+            # After an error, some of NVRTC's state carries over into the next compile.
             worker.stop()
-    lines = {os.fsdecode(line.lstrip(b" ")) for line in listing.split(b"\n")}
-    read = sorted(line for line in lines if os.path.isabs(line) or line in job.headers)
+    read = sorted(name for name in listed if os.path.isabs(name) or name in job.headers)
     return Result(succeeded, log.decode(errors="replace"), read, [name.decode() for name in lowered], ptx, cubin)
-
-
-def _headers_in(trace: str) -> list[str]:
-    with open(trace, "rb") as file:
-        try:
-            events = json.loads(os.fsdecode(file.read()))["traceEvents"]
-        except ValueError:
-            raise Crash("NVRTC left an incomplete list of the headers that it read") from None
-    return sorted({event["args"]["detail"] for event in events if event.get("name") == "Processing Header File"})
 
 
 class _Worker:
@@ -124,13 +91,16 @@ class _Worker:
         self.library, self.settings = library, settings
         self.is_open = True
         self._facts: Facts | None = None
+        self._heard = bytearray()
+        """What it has printed and nobody has taken yet."""
         with contextlib.ExitStack() as always, contextlib.ExitStack() as on_failure:
             self._socket, theirs = _socket.socketpair()
             always.callback(theirs.close)
             on_failure.callback(self._socket.close)
-            self._output, printed = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+            self._output, printed = os.pipe()
             always.callback(os.close, printed)
             on_failure.callback(os.close, self._output)
+            os.set_blocking(self._output, False)
             for end in self._socket, theirs:
                 end.setblocking(True)  # The program may have set a default timeout.
             streams = [(os.POSIX_SPAWN_DUP2, old, new) for new, old in enumerate((theirs.fileno(), printed, printed))]
@@ -141,15 +111,16 @@ class _Worker:
 
     def facts(self) -> Facts:
         if self._facts is None:
-            self._facts = Facts(*self._receive())
+            self._facts = Facts(*self._receive(())[0])
         return self._facts
 
-    def ask(self, message: tuple[Any, ...]) -> Any:
+    def ask(self, message: tuple[Any, ...], texts: Collection[str]) -> tuple[Any, set[str]]:
+        """The answer, and the headers that were listed meanwhile. `texts` names those that are no files."""
         self.facts()
         data = marshal.dumps(message)
         with contextlib.suppress(ConnectionError):  # Reading the answer tells how it ended.
             self._socket.sendall(len(data).to_bytes(_LENGTH_BYTES) + data, _socket.MSG_NOSIGNAL)
-        return self._receive()
+        return self._receive(texts)
 
     def has_ended(self) -> bool:
         try:
@@ -177,33 +148,51 @@ class _Worker:
             with contextlib.suppress(OSError):
                 os.close(self._output)
 
-    def _receive(self) -> Any:
-        answer = marshal.loads(self._read(int.from_bytes(self._read(_LENGTH_BYTES))))
-        if printed := self._printed():
+    def _receive(self, texts: Collection[str]) -> tuple[Any, set[str]]:
+        try:
+            answer = marshal.loads(self._read(int.from_bytes(self._read(_LENGTH_BYTES))))
+        except EOFError:
+            listed, printed = self._printed(texts)
+            messages = [line for line in sorted(listed) if ": " in line]  # The loader's start with a path too.
+            raise _ending(self.stop(), printed.decode(errors="replace") + "\n".join(messages)) from None
+        listed, printed = self._printed(texts)
+        if printed:
             with contextlib.suppress(OSError):
                 os.write(2, printed)
         if isinstance(answer, str):
             raise CompileError(answer)
-        return answer
+        return answer, listed
 
     def _read(self, size: int) -> bytearray:
-        data = bytearray()
+        data, events = bytearray(), select.poll()
+        for descriptor in self._socket.fileno(), self._output:
+            events.register(descriptor, select.POLLIN)
         while len(data) < size:
+            # A list of headers can be longer than the pipe holds.
+            if self._socket.fileno() not in dict(events.poll()):
+                self._listen()
+                continue
             try:
                 part = self._socket.recv(min(size - len(data), 1 << 20))
             except ConnectionError:
                 part = b""
             if not part:
-                printed = self._printed().decode(errors="replace")
-                raise _ending(self.stop(), printed)
+                raise EOFError
             data += part
         return data
 
-    def _printed(self) -> bytes:
-        try:
-            return os.read(self._output, 1 << 16)
-        except BlockingIOError:
-            return b""
+    def _listen(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            while part := os.read(self._output, 1 << 16):
+                self._heard += part
+
+    def _printed(self, texts: Collection[str]) -> tuple[set[str], bytes]:
+        """The headers that it has listed since the last call, and whatever else it printed."""
+        self._listen()
+        lines = {line: os.fsdecode(line.lstrip(b" ")) for line in bytes(self._heard).split(b"\n") if line}
+        self._heard.clear()
+        listed = {name for name in lines.values() if name.startswith(("/", "__nv_")) or name in texts}
+        return listed, b"".join(line + b"\n" for line, name in lines.items() if name not in listed)
 
 
 def _python() -> str:

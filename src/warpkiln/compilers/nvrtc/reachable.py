@@ -1,7 +1,6 @@
 """Every file that a source could include, found by reading it and whatever it names, with no regard to #if.
 
-That is more than a compiler reads, so it costs needless rebuilds. It is for a source whose headers NVRTC cannot report:
-it takes each `#line 1 "name"` for the start or the end of a header, and then omits real ones or crashes.
+That is more than a compiler reads, so it costs needless rebuilds. It is for a source whose headers NVRTC cannot list.
 """
 
 from __future__ import annotations
@@ -17,8 +16,6 @@ class Reachable:
     def __init__(self, source: Source, search_path: Sequence[str], also: Iterable[str] = ()) -> None:
         """The search starts from the source and from the files in `also`."""
         self.files: list[str] = []
-        self.renames = False
-        """Whether a #line in one of the files may give a file's name."""
         self.is_complete = True
         """False if some #include has a name that only the compiler knows."""
         self._prefixes = [os.path.join(folder, "") for folder in search_path]
@@ -69,7 +66,6 @@ class Reachable:
 
     def _scan(self, text: bytes, folder: str | None) -> None:
         directives = Directives(text)
-        self.renames |= directives.renames
         self._macros.add(directives)
         self._seek(directives.included, folder)
         if directives.computed:

@@ -12,10 +12,6 @@ import select
 import sys
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _LENGTH_BYTES = 8
 
 
@@ -58,18 +54,6 @@ class _Library:
             return True, log, lowered, self._fetch(program, "PTX").rstrip(b"\0"), self._fetch(program, "CUBIN")
         finally:
             self._library.nvrtcDestroyProgram(byref(program))
-
-    def compile_and_listen(self, *job: "Any") -> "tuple[Any, ...]":
-        """What `compile` gives, and then what NVRTC wrote to stderr, which can be more than a pipe holds."""
-        with open(os.memfd_create("stderr"), "rb") as heard:
-            os.dup2(heard.fileno(), 2)
-            try:
-                result = self.compile(*job)
-                os.write(2, b"\n")  # This fails if a limit on the size of files has cut the list short.
-            finally:
-                os.dup2(1, 2)
-            heard.seek(0)
-            return *result, heard.read()
 
     def _fetch(self, program: c_void_p, what: str) -> bytes:
         size = c_size_t()
@@ -120,8 +104,7 @@ def _serve(path: str) -> None:
             return
         while size := int.from_bytes(jobs.read(_LENGTH_BYTES)):
             try:
-                listens, *job = marshal.loads(jobs.read(size))
-                answer(marshal.dumps(library.compile_and_listen(*job) if listens else (*library.compile(*job), b"")))
+                answer(marshal.dumps(library.compile(*marshal.loads(jobs.read(size)))))
             except OSError as error:
                 answer(marshal.dumps(f"NVRTC could not run: {error}"))
 

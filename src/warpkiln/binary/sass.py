@@ -41,7 +41,9 @@ class Instruction(NamedTuple):
     operation: str
     space: str
     width: int
-    """The bytes for each lane, of a load or a store."""
+    """The bytes for each lane. This and the next are those of a load or a store."""
+    address: tuple[int, int]
+    """A register's number, and the offset from it."""
     ptx_line: int
 
 
@@ -62,4 +64,5 @@ class MachineCode:
             if opcode in _MEANINGS:
                 width = 32 if opcode in _OF_32_BYTES else _WIDTHS[code[offset + 9] >> 1 & 7]
                 place = next(self._table.history(section.start + offset), None)
-                yield Instruction(offset, *_MEANINGS[opcode], width, place.line if place else 0)
+                address = code[offset + 3], int.from_bytes(code[offset + 5 : offset + 8], "little", signed=True)
+                yield Instruction(offset, *_MEANINGS[opcode], width, address, place.line if place else 0)

@@ -13,7 +13,7 @@ from . import advice
 from .kernels import Prepared
 from .model import COUNTS, Example, Line, by_waste, totals
 
-_LANES_IN_SECTOR = 8
+_LANES_IN_SECTOR, _NEARLY_ALL_LANES = 8, 28
 
 
 def of_launch(kernel: Prepared, counts: Sequence[Counts], scale: float, *, is_estimate: bool) -> tuple[Line, ...]:
@@ -47,6 +47,7 @@ def _line(kernel: Prepared, place: reports.Line, counts: dict[int, Counts], scal
     total: Counter[str] = Counter()
     for instruction, it in counts.items():
         total.update(instructions=it.executions, active_lanes=it.lanes)
+        is_estimate |= instruction in kernel.plan.unrolled and it.lanes < _NEARLY_ALL_LANES * it.executions
         if tally := it.of_global:
             total.update(global_requests=tally.requests, global_sectors=tally.counted, ideal_global_sectors=tally.ideal)
         if tally := it.of_shared:

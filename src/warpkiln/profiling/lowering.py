@@ -16,15 +16,17 @@ from ..backends.emulator.counting import Access, Form, Kind, Lowering, Outline
 from ..binary.sass import Instruction, MachineCode
 
 _FUNCTION = re.compile(r"\s*(?:\.\w+\s+)*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)")
-_MAX_PARTS = 7
+_MAX_PARTS, _WIDEST = 7, 16
 _ATOMIC_FORMS = {"load": Form.RETRIES, "swap": Form.SWAPS, "count": Form.COUNTS, "vote": Form.ONE_LANE}
 
 
 class Plan(NamedTuple):
-    """All three go by an instruction's number in the PTX."""
+    """These go by an instruction's number in the PTX."""
 
     lowerings: dict[int, Lowering]
     estimates: set[int]
+    unrolled: set[int]
+    """Those in loops that the assembler has unrolled, where lanes with different numbers of rounds part ways."""
     spills: dict[int, list[int]]
     """The words for each lane, in each spill or reload there."""
 
@@ -32,7 +34,7 @@ class Plan(NamedTuple):
 def as_written(outline: Outline) -> Plan:
     """For a kernel whose machine code is not known."""
     lowerings = {it.instruction: _unchanged(it) for it in outline.accesses}
-    return Plan(lowerings, set(lowerings), {})
+    return Plan(lowerings, set(lowerings), set(), {})
 
 
 def as_assembled(
@@ -58,13 +60,14 @@ def as_assembled(
     for access in outline.accesses:
         if (line := outline.ptx_lines[access.instruction]) in known:
             written[line].append(access)
-    for line, (access, *others) in written.items():
-        if not others:
-            plan.lowerings[access.instruction], is_certain = _lowered(access, made[line])
-        else:  # Inline assembly, whose instructions the table cannot tell apart.
-            is_certain = _are_unchanged([access, *others], made[line])
-        if is_certain:
-            plan.estimates.difference_update(it.instruction for it in (access, *others))
+    blocks: dict[int, dict[Access, list[Instruction]]] = defaultdict(dict)
+    for line, accesses in written.items():
+        if len(accesses) == 1:
+            blocks[accesses[0].block][accesses[0]] = made[line]
+        elif _are_unchanged(accesses, made[line]):  # Inline assembly, whose instructions the table cannot tell apart.
+            plan.estimates.difference_update(it.instruction for it in accesses)
+    for block in blocks.values():
+        _lower_block(block, plan)
     for access in list(_unexplained(outline.accesses, plan)):
         if access.kind != Kind.LOAD:
             plan.lowerings[access.instruction] = _unchanged(access)
@@ -95,9 +98,41 @@ def _unchanged(access: Access) -> Lowering:
 
 def _are_unchanged(accesses: Sequence[Access], made: Sequence[Instruction]) -> bool:
     made = [it for it in made if it.space]
-    widths = {it.width for it in made if it.operation in ("load", "store")}
     due = {it.width for it in accesses if it.kind in (Kind.LOAD, Kind.STORE)}
-    return bool(made) and len(made) % len(accesses) == 0 and widths == due
+    return bool(made) and len(made) % len(accesses) == 0 and set(_widths(made)) == due
+
+
+def _lower_block(block: dict[Access, list[Instruction]], plan: Plan) -> None:
+    """For accesses that run together, and of which an unrolled loop therefore has the same number of copies."""
+    widths = {access: _widths(made) for access, made in block.items() if access.kind in (Kind.LOAD, Kind.STORE)}
+    copies = math.gcd(*(count for it in widths.values() for count in it.values()))
+    missing = {access.kind for access, it in widths.items() if not it}
+    for access, made in block.items():
+        parts = _one_copy(widths.get(access, Counter()), copies)
+        # The assembler may merge accesses, and then split the result to leave out what none of them reads.
+        if access.kind in missing and 1 < len(parts) <= _MAX_PARTS and _are_neighbours(made, len(parts)):
+            lowering, is_certain = Lowering(parts), True
+        else:
+            lowering, is_certain = _lowered(access, made)
+        plan.lowerings[access.instruction] = lowering
+        if is_certain:
+            plan.estimates.remove(access.instruction)
+        if copies > 1:
+            plan.unrolled.add(access.instruction)
+
+
+def _widths(made: Sequence[Instruction]) -> Counter[int]:
+    return Counter(it.width for it in made if it.operation in ("load", "store"))
+
+
+def _are_neighbours(made: Sequence[Instruction], count: int) -> bool:
+    """Whether so many of them could be the parts of one vector."""
+    (register, first), *_, (other, last) = sorted(it.address for it in made)[:count]
+    return register == other and 0 < last - first < _WIDEST
+
+
+def _one_copy(widths: Counter[int], copies: int) -> tuple[int, ...]:
+    return tuple(width for width, count in sorted(widths.items(), reverse=True) for _ in range(count // copies))
 
 
 def _lowered(access: Access, made: Sequence[Instruction]) -> tuple[Lowering, bool]:
@@ -110,8 +145,7 @@ def _lowered(access: Access, made: Sequence[Instruction]) -> tuple[Lowering, boo
         return Lowering((access.width,), form), True
     if access.kind >= Kind.LOAD_FRAGMENT and "tiles" in operations:
         return Lowering((16,), Form.TILES), True
-    widths = Counter(it.width for it in made if it.operation in ("load", "store"))
-    if not widths:
+    if not (widths := _widths(made)):
         return _unchanged(access), access.kind in (Kind.COPY, Kind.LOAD_TILES, Kind.STORE_TILES)
     if access.kind >= Kind.LOAD_FRAGMENT or max(widths) >= access.width:
         return Lowering((max(widths),)), len(widths) == 1
@@ -122,8 +156,7 @@ def _split(access: Access, widths: Counter[int]) -> tuple[Lowering, bool]:
     """An unrolled loop has several copies of the parts, and one copy has to cover the bytes that are used."""
     most, total = math.gcd(*widths.values()), sum(widths.elements())
     covering = (it for it in range(most, 0, -1) if most % it == 0 and access.used <= total // it <= access.width)
-    copies = next(covering, most)
-    parts = tuple(width for width, count in widths.items() for _ in range(count // copies))
+    parts = _one_copy(widths, next(covering, most))
     return (
         (Lowering(parts), True)
         if sum(parts) <= access.width and len(parts) <= _MAX_PARTS
@@ -140,8 +173,8 @@ def _unexplained(accesses: Sequence[Access], plan: Plan) -> Iterator[Access]:
     near = defaultdict(list)
     for it in accesses:
         if widths := plan.lowerings[it.instruction].widths:
-            room[it.block, it.kind] += max(widths[0] - it.width, 0)
-            near[it.base].append((it, widths[0]))
+            room[it.block, it.kind] += max(sum(widths) - it.width, 0)
+            near[it.base].append((it, sum(widths)))
     for it in accesses:
         if plan.lowerings[it.instruction].widths or not it.used or it.space == "local":
             continue

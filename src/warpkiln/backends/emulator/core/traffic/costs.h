@@ -53,20 +53,25 @@ inline u64 in_turns(const Access& it, Lanes lanes, bool shares) {
   return sum;
 }
 
-inline bool pairs_agree(const Access& it, Lanes lanes, int distance) {
-  for (int lane : each(lanes))
-    if (lanes & bit(lane ^ distance) && it.addresses[lane] != it.addresses[lane ^ distance]) return false;
-  return true;
+// Whether each lane has the address of its neighbour, or of the lane after that. With `is_strict`, an idle partner does not do.
+inline bool are_paired(const Access& it, Lanes lanes, bool is_strict) {
+  return std::ranges::any_of(std::array{1, 2}, [&](int distance) {
+    for (int lane : each(lanes))
+      if (lanes & bit(lane ^ distance) ? it.addresses[lane] != it.addresses[lane ^ distance] : is_strict) return false;
+    return true;
+  });
 }
 
-// Two turns of a wide load become one if lanes read the same in pairs.
+// Two turns of a wide load become one if they have no conflict between them, and little to deliver.
 inline u64 wide_load(const Access& it) {
-  const int together = 2 * WAVEFRONT_BYTES / it.width;
+  if (it.width == 8) return are_paired(it, it.lanes, false) && busiest_bank(it, it.lanes, true) == 1 ? 1 : in_turns(it, it.lanes, true);
+  bool is_uniform = true;
+  for (int lane : each(it.lanes)) is_uniform &= it.addresses[lane] == it.addresses[first_of(it.lanes)];
+  if (is_uniform) return (std::popcount(Lanes(it.lanes)) + 15) / 16;
   u64 sum = 0;
-  for (int first = 0; first < WARP; first += together) {
-    const Lanes lanes = it.lanes & low_bits(together) << first;
-    const bool merges = (pairs_agree(it, lanes, 1) || pairs_agree(it, lanes, 2)) && busiest_bank(it, lanes, true) == 1;
-    sum += merges ? 1 : in_turns(it, lanes, true);
+  for (const Lanes half : {Lanes(it.lanes & 0xFFFF), Lanes(it.lanes & 0xFFFF0000)}) {
+    const bool merges = (std::popcount(half) <= 8 || are_paired(it, half, true)) && busiest_bank(it, half, true) == 1;
+    sum += merges ? 1 : in_turns(it, half, true);
   }
   return sum;
 }
@@ -101,25 +106,32 @@ inline Cost cached_copy(const Access& to, const Access& from) {
   return against_ideal(std::max(cost.counted, in_turns(from, from.lanes, false)), std::popcount(to.lanes) * to.width, WAVEFRONT_BYTES);
 }
 
-// cp.async.cg fetches a sector for each sector of shared memory that needs a half of it. A wavefront then moves, from one line
-// of 128 bytes to one other, the sectors that have the same halves and whose places differ by the same XOR. Gives the sectors and the wavefronts.
+// cp.async.cg fetches a sector for each sector of shared memory that needs a half of it. A wavefront then moves sectors from one line of
+// 128 bytes to one other, if they have the same halves and one rotation or one XOR puts them all in place. Gives sectors and wavefronts.
 inline std::pair<Cost, Cost> direct_copy(const Access& to, const Access& from) {
-  constexpr u64 ZEROS = ~u64(3);  // Stands for the line of the lanes that read nothing.
-  std::map<std::pair<u64, u64>, u64> halves;  // By the source's sector, and twice the destination's plus whether the halves change places.
+  struct Move {
+    u64 source, destination, halves;  // In units of 16 bytes. The source's is rounded down to a sector, and the other is where that would go.
+    bool reads;
+  } moves[WARP];
+  u64 count = 0, fetched = 0, distance = 0;
   for (int lane : each(to.lanes)) {
-    const u64 source = from.lanes & bit(lane) ? from.addresses[lane] : to.addresses[lane];
-    const u64 destination = to.addresses[lane] / SECTOR_BYTES << 1 | (to.addresses[lane] ^ source) / 16 % 2;
-    halves[{from.lanes & bit(lane) ? source / SECTOR_BYTES : ZEROS | source / SECTOR_BYTES, destination}] |= 1 << source / 16 % 2;
+    const bool reads = from.lanes & bit(lane);
+    if (reads) distance = from.addresses[lane] - to.addresses[lane];  // Zeros go along with the lane before them.
+    const u64 source = (to.addresses[lane] + distance) / 16, half = source % 2;
+    const Move own = {source - half, to.addresses[lane] / 16 ^ half, 0, false};
+    Move* const found = std::find_if(moves, moves + count, [&](const Move& it) { return it.source == own.source && it.destination == own.destination; });
+    if (found == moves + count) moves[count++] = own;
+    found->halves |= 1 << half;
+    fetched += reads && !std::exchange(found->reads, true);
   }
-  std::array<u64, 3> moves[WARP];
-  u64 count = 0, fetched = 0;
-  for (const auto& [key, mask] : halves) {
-    const auto [source, destination] = key;
-    moves[count++] = {source / 4, destination ^ source % 4 * 2, mask};
-    fetched += source < ZEROS;
+  std::array<u64, 4> rotated[WARP], swizzled[WARP];
+  for (u64 i = 0; i < count; i++) {
+    const auto [source, destination, halves, reads] = moves[i];
+    rotated[i] = {source / 8, destination / 8, (destination - source) % 8, halves};
+    swizzled[i] = {source / 8, destination / 8, (destination ^ source) % 8, halves};
   }
   return {against_ideal(fetched, std::popcount(from.lanes) * 16, SECTOR_BYTES),
-          against_ideal(distinct(moves, count), std::popcount(to.lanes) * 16, WAVEFRONT_BYTES)};
+          against_ideal(std::min(distinct(rotated, count), distinct(swizzled, count)), std::popcount(to.lanes) * 16, WAVEFRONT_BYTES)};
 }
 
 }  // namespace emulator::traffic

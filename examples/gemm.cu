@@ -9,6 +9,7 @@
 __device__ inline float4 load_at_edge(const float* matrix, int row, int column, int rows, int columns) {
   const float* first = matrix + 1ll * row * columns + column;
   const int inside = row < rows ? columns - column : 0;
+  if (inside > 3 && size_t(first) % 16 == 0) return *reinterpret_cast<const float4*>(first);
   return make_float4(inside > 0 ? first[0] : 0, inside > 1 ? first[1] : 0, inside > 2 ? first[2] : 0,
                      inside > 3 ? first[3] : 0);
 }
@@ -103,6 +104,7 @@ __global__ void __launch_bounds__(TILE / ROWS * WIDTH / COLUMNS)
     for (int d = 0; d < DEPTH; d++) multiply(steps[buffer], d);
   }
 
+  // Storing vectors would touch a quarter of the sectors, but take so many registers that half the blocks fit.
 #pragma unroll
   for (int i = 0; i < ROWS; i++) {
 #pragma unroll

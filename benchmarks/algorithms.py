@@ -169,38 +169,36 @@ def power(size):
 
 def headline(cub):
     big, ragged = 1 << 28, 1 << 26
-    jobs = [("reduce", "float32", 0.98), ("histogram", "float32", 0.98), ("transform", "float32", 0.98)]
-    jobs += [("scan", "uint32", 1.25), ("scan", "float32", 1.25), ("select", "int32", 1.3)]
-    cases = [(f"{name} {dtype}, {power(big)}", bar, whole, (name, dtype, big)) for name, dtype, bar in jobs]
+    jobs = [(name, "float32", big) for name in ("reduce", "histogram", "transform")]
+    jobs += [("scan", "uint32", big), ("scan", "float32", big), ("select", "int32", big)]
     for size in 1 << 20, 4096:
-        jobs = ("reduce", "float32", 1.0), ("scan", "uint32", 1.1), ("scan", "float32", 1.1), ("select", "int32", 1.1)
-        cases += [(f"{name} {dtype}, {power(size)}", bar, whole, (name, dtype, size)) for name, dtype, bar in jobs]
-    jobs = [
-        ("segment sums", 16, 30),
-        ("segment sums", 256, 3),
-        ("segment sums", 1 << 22, 5),
-        ("segment sums", "power-law", None),
-    ]
-    jobs += [("row sums", length, 0.95) for length in (16, 256, 4096, 1 << 22)]
-    for name, length, bar in jobs:
-        cases.append((f"{name}, length {power(length) if bar else length}", bar, segmented, (name, ragged, length)))
+        jobs += [
+            ("reduce", "float32", size),
+            ("scan", "uint32", size),
+            ("scan", "float32", size),
+            ("select", "int32", size),
+        ]
+    cases = [(f"{name} {dtype}, {power(size)}", whole, (name, dtype, size)) for name, dtype, size in jobs]
+    jobs = [("segment sums", length) for length in (16, 256, 1 << 22, "power-law")]
+    jobs += [("row sums", length) for length in (16, 256, 4096, 1 << 22)]
+    for name, length in jobs:
+        label = length if isinstance(length, str) else power(length)
+        cases.append((f"{name}, length {label}", segmented, (name, ragged, length)))
 
-    print(
-        "| Work | warpkiln µs | CUB µs | torch µs | CuPy µs | Speed against CUB | Goal |\n|---|--:|--:|--:|--:|--:|--:|"
-    )
+    print("| Work | warpkiln µs | CUB µs | torch µs | CuPy µs | Speed against CUB |\n|---|--:|--:|--:|--:|--:|")
     ratios = {}
-    for label, bar, make, arguments in cases:
+    for label, make, arguments in cases:
         times = measure(make(cub, *arguments), 0.04)
         ratios[label] = times[1] / times[0]
         cells = [f"{time:,.1f}" if time else "" for time in times]
-        print(f"| {label} | {' | '.join(cells)} | {ratios[label]:.2f}× | {f'{bar}×' if bar else ''} |")
+        print(f"| {label} | {' | '.join(cells)} | {ratios[label]:.2f}× |")
 
     x, y = items(ragged, "float32"), items(ragged, "float32")
     copy = 2 * x.nbytes / wk.benchmark(lambda: y.copy_(x)).median
     for name, passes in ("segment sums", 1), ("segment scan", 2):
         time = measure(segmented(cub, name, ragged, "power-law"), 0.04, frameworks=False)[0]
         share = passes * x.nbytes / time * 1e6 / copy
-        print(f"{name}, power-law lengths: {time:.1f} µs, {share:.0%} of a copy's bandwidth (goal 50%)")
+        print(f"{name}, power-law lengths: {time:.1f} µs, {share:.0%} of a copy's bandwidth")
     return ratios
 
 

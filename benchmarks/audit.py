@@ -26,7 +26,6 @@ from warpkiln.binary.window import Window
 from warpkiln.compilers import toolkit
 
 RUNS, COPIES = 5, 10
-SPEEDUP_BAR, MEGABYTES_BAR, GROWTH_BAR = 50, 300, 12
 # A child starts with its parent's peak of memory, so it is started by a process that has next to none.
 MEASURED = """
 import os, sys
@@ -120,10 +119,10 @@ def main() -> None:
         flagged = re.search(r"(\d+) violation", peer.output)
         show("cuxray", peer, len(report["kernels"]), int(flagged[1]) if flagged else 0)
         speedup, cpu_speedup = peer.seconds / ours.seconds, peer.cpu_seconds / ours.cpu_seconds
-        print(f"\nFaster than cuxray: {speedup:.0f}×, and {cpu_speedup:.0f}× in CPU time (bar: {SPEEDUP_BAR}×)", end="")
-    print(f"\nPeak memory: {ours.megabytes:.0f} MB (bar: {MEGABYTES_BAR})")
+        print(f"\nFaster than cuxray: {speedup:.0f}×, and {cpu_speedup:.0f}× in CPU time", end="")
+    print(f"\nPeak memory: {ours.megabytes:.0f} MB")
     growth, cpu_growth = large.seconds / ours.seconds, large.cpu_seconds / ours.cpu_seconds
-    print(f"{COPIES} times the size: {growth:.1f}× as long, and {cpu_growth:.1f}× in CPU time (bar: {GROWTH_BAR}×)")
+    print(f"{COPIES} times the size: {growth:.1f}× as long, and {cpu_growth:.1f}× in CPU time")
 
 
 if __name__ == "__main__":

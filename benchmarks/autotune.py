@@ -66,7 +66,7 @@ def searches(folder):
     _, cold = timed(lambda: gemm(*arguments))
     assert torch.linalg.norm(c - exact) < 1e-5 * torch.linalg.norm(exact)
     print(*str(gemm.trials).splitlines()[:6], sep="\n")
-    print(f"tuner, checking each candidate: {cold:.1f} s, {cold / (compiling + timing):.2f}x the search's (bar 0.5)")
+    print(f"tuner, checking each candidate: {cold:.1f} s, {cold / (compiling + timing):.2f}x the search's")
     print(f"tuner, all compiled before: {compiled:.1f} s, {compiled / timing:.2f}x the search's timing")
 
     # The least of many noisy medians is too low, so the leaders are timed again, in turns.
@@ -74,7 +74,7 @@ def searches(folder):
     calls = [*(lambda step=step: step(*arguments) for step in steps), lambda: torch.matmul(a, b, out=c)]
     rounds = [[wk.benchmark(call, seconds=0.05).median for call in calls] for _ in range(3)]
     winner, *leaders, cublas = map(statistics.median, zip(*rounds, strict=True))
-    print(f"winner: {winner / min(leaders):.3f}x the time of the search's best (bar 1.03)")
+    print(f"winner: {winner / min(leaders):.3f}x the time of the search's best")
     print(f"winner: {2e-12 * SIZE**3 / winner:.1f} TFLOP/s, {cublas / winner:.2f}x cuBLAS's speed")
     subprocess.run([sys.executable, "-c", SECOND_PROCESS, EXAMPLE, str(SIZE)], check=True)
 
@@ -103,7 +103,7 @@ def call_cost(library, arrays):
             wk.Device.current().synchronize()
             seconds.append(timed(loop)[1] / LAUNCHES * 1e6)
     base, ours = map(statistics.median, samples.values())
-    print(f"{library}: launch {base:.2f} µs, tuned call {ours:.2f} µs, {ours - base:+.2f} µs (bar +1)")
+    print(f"{library}: launch {base:.2f} µs, tuned call {ours:.2f} µs, {ours - base:+.2f} µs")
 
 
 if __name__ == "__main__":

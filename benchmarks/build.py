@@ -44,6 +44,4 @@ elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         (one, first), (two, second) = build(cores[-1:], Path(scratch)), build(cores[-2:], Path(scratch))
     assert first == second
-    print(
-        f"{len(KERNELS) * len(TARGETS)} builds: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f}x (bar 1.6)"
-    )
+    print(f"{len(KERNELS) * len(TARGETS)} builds: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f}x")

@@ -53,14 +53,6 @@ void run(tvm::ffi::TensorView out, tvm::ffi::TensorView a, tvm::ffi::TensorView 
   add<<<1, n, 0, stream>>>((float*)out.data_ptr(), (float*)a.data_ptr(), (float*)b.data_ptr(), n);
 }
 """
-BARS = {
-    "warpkiln configured, torch": 1.15,
-    "warpkiln launch, torch": 1.25,
-    "warpkiln configured, CuPy": 1.35,
-    "warpkiln host function, torch": 1.5,
-    "warpkiln struct by field, torch": 1.35,
-    "warpkiln two strided views, torch": 1.35,
-}
 
 
 @triton.jit
@@ -161,9 +153,9 @@ def main():
     least = statistics.median(times["cuLaunchKernel from C"])
     for name, samples in times.items():
         median = statistics.median(samples)
-        print(f"{name:36}{median:6.2f} µs{median / least:7.2f}x" + (f"   (bar {BARS[name]})" if name in BARS else ""))
+        print(f"{name:36}{median:6.2f} µs{median / least:7.2f}x")
     if wk.Device.current().target.has("cluster"):
-        print(f"{'Making a TensorMap, torch':36}{tensor_map_time():6.2f} µs           (bar 3 µs)")
+        print(f"{'Making a TensorMap, torch':36}{tensor_map_time():6.2f} µs")
 
 
 if __name__ == "__main__":

@@ -103,19 +103,19 @@ def power(size):
 def against_cub(cub):
     big, ragged = 1 << 28, 1 << 26
     kinds = {"32-bit keys": ("keys", "uint32"), "32-bit pairs": ("pairs", "uint32"), "64-bit keys": ("keys", "uint64")}
-    for size, goal in (big, 1.0), (1 << 24, None), (1 << 20, 1.2), (1 << 16, None), (4096, 1.0):
+    for size in big, 1 << 24, 1 << 20, 1 << 16, 4096:
         for name, kind in kinds.items():
-            yield f"{name}, {power(size)}", 1.3 if (size, kind[0]) == (big, "pairs") else goal, whole(cub, *kind, size)
+            yield f"{name}, {power(size)}", whole(cub, *kind, size)
     for distribution in "sorted", "reversed", "all equal", "16 distinct":
-        yield f"32-bit keys, 2^28, {distribution}", None, whole(cub, "keys", "uint32", big, distribution)
-    yield "float32 keys, 2^28, normal", None, whole(cub, "keys", "float32", big, "normal")
-    for size, goal in (big, 1.0), (1 << 20, None):
-        yield f"merge sort, {power(size)}", goal, whole(cub, "merge", "uint32", size)
-    for length, goal in (16, 1.0), (256, 25), (2000, None), (10_000, None), (1 << 22, 4):
-        yield f"segments of {power(length)}, 2^26", goal, segments(cub, ragged, length)
-    yield "segments of power-law lengths, 2^26", 3, segments(cub, ragged, "power-law")
-    yield "top 1,024 of 2^28", 1.5, top(cub, "float32", 1, big, 1024)
-    yield "top 1,024 of 2^28, sorted", None, top(cub, "float32", 1, big, 1024, ascending=True)
+        yield f"32-bit keys, 2^28, {distribution}", whole(cub, "keys", "uint32", big, distribution)
+    yield "float32 keys, 2^28, normal", whole(cub, "keys", "float32", big, "normal")
+    for size in big, 1 << 20:
+        yield f"merge sort, {power(size)}", whole(cub, "merge", "uint32", size)
+    for length in 16, 256, 2000, 10_000, 1 << 22:
+        yield f"segments of {power(length)}, 2^26", segments(cub, ragged, length)
+    yield "segments of power-law lengths, 2^26", segments(cub, ragged, "power-law")
+    yield "top 1,024 of 2^28", top(cub, "float32", 1, big, 1024)
+    yield "top 1,024 of 2^28, sorted", top(cub, "float32", 1, big, 1024, ascending=True)
 
 
 def against_torch():
@@ -125,16 +125,12 @@ def against_torch():
     shapes += [("float32", 65_536, 64, 2), ("bfloat16", 65_536, 256, 8), ("float32", 128, 256, 8)]
     shapes += [("float32", 65_536, 256, 64), ("float32", 64, 131_072, 20_000), ("float32", 1, 1 << 26, 100_000)]
     for dtype, rows, length, k in shapes:
-        label, goal = (
-            f"top {k:,} of {rows:,} × {power(length)}, {dtype}",
-            4 if (dtype, rows, length, k) == shapes[0] else 1,
-        )
-        yield label, goal, top(None, dtype, rows, length, k)
+        yield f"top {k:,} of {rows:,} × {power(length)}, {dtype}", top(None, dtype, rows, length, k)
 
 
 def table(peer, cases):
-    print(f"\n| Work | warpkiln µs | {peer} µs | Speed against {peer} | Goal |\n|---|--:|--:|--:|--:|")
-    for label, goal, work in cases:
+    print(f"\n| Work | warpkiln µs | {peer} µs | Speed against {peer} |\n|---|--:|--:|--:|")
+    for label, work in cases:
         times = []
         for run in work.ours, work.theirs:
             for output in work.outputs:
@@ -143,7 +139,7 @@ def table(peer, cases):
             assert work.is_right(run), label
             times.append(wk.benchmark(run, seconds=0.03).median * 1e6)
         ours, theirs = times
-        print(f"| {label} | {ours:,.1f} | {theirs:,.1f} | {theirs / ours:.2f}× | {f'{goal}×' if goal else ''} |")
+        print(f"| {label} | {ours:,.1f} | {theirs:,.1f} | {theirs / ours:.2f}× |")
 
 
 def main():

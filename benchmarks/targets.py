@@ -10,7 +10,6 @@ import timeit
 import warpkiln.arch
 
 PROCESSES = 21
-FIRST_TARGET_BAR_MS = 20
 
 # Without `site`, no module that an installed package's .pth file imports is already loaded, so this is the worst case.
 FIRST_CALLS = """
@@ -35,7 +34,7 @@ def first_calls(name: str) -> list[float]:
 
 
 def main() -> None:
-    print(f"Milliseconds, median of {PROCESSES} processes. The bar for a first target() is {FIRST_TARGET_BAR_MS}.")
+    print(f"Milliseconds, median of {PROCESSES} processes.")
     print(f"{'name':10}{'import warpkiln':>16}{'first target()':>16}{'first instructions':>20}")
     for name in ("sm_90a", "gfx942", "MI300X"):
         imported, looked_up, instructions = first_calls(name)

@@ -1,35 +1,12 @@
 """The HTML report, in a real browser."""
 
-import os
-import shutil
-
 import pytest
 from auditing import tools
-from selenium import webdriver
+from browsing import MARKUP, browser, texts
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 
-MARKUP = "</script><img src=x onerror=\"document.title='run'\"><b>&amp;"
-QUIET = (
-    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
-)
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    chromium, driver = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
-    if not chromium:
-        pytest.skip("needs Chromium: apt install chromium chromium-driver")
-    assert driver, "Chromium is installed without its driver: apt install chromium-driver"
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    for flag in [*QUIET.split(), "window-size=1400,900", f"user-data-dir={tmp_path_factory.mktemp('profile')}"]:
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome
+__all__ = ["browser"]  # A fixture.
 
 
 @pytest.fixture
@@ -42,12 +19,6 @@ def visit(browser, tmp_path):
     yield visit
     assert browser.get_log("browser") == []
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
-
-
-def texts(browser, selector):
-    return browser.execute_script(
-        "return [...document.querySelectorAll(arguments[0])].map(n => n.textContent)", selector
-    )
 
 
 def column(browser, number):

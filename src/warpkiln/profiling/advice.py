@@ -77,8 +77,8 @@ class _Request:
             return f"{self.subject} {pattern}, {crowding}; pad the row to {size}"
         pattern = self._apart(self.stride) if self.stride else "addresses with no fixed stride"
         remedies = [_NEIGHBOURS] * bool(self.stride or pitch)
-        if pad := self._least_pad(_LINE_BYTES):
-            remedies.append(f"skip {pad} bytes after every {_LINE_BYTES}")
+        if gap := self._least_pad(_LINE_BYTES):
+            remedies.append(f"skip {gap} bytes after every {_LINE_BYTES}")
         return f"{self.subject} {pattern}, {crowding}; {', or '.join(remedies) or 'padding would not mend that'}"
 
     def sectors(self) -> str:

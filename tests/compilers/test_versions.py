@@ -9,7 +9,7 @@ from driver import stand_in
 
 import warpkiln as wk
 from warpkiln.binary import formats
-from warpkiln.compilers import versions
+from warpkiln.compilers import toolkit, versions
 
 KERNEL = 'kernel = wk.Module("__global__ void k() {}").kernel("k")'
 PRELUDE = f"import pytest, warpkiln as wk\n{KERNEL}"
@@ -71,6 +71,20 @@ def test_ptx_of_cuda_12_is_not_assembled_into_what_its_driver_cannot_load(old_dr
     processes.run(PRELUDE, script, **old_driver)
 
 
+def test_a_part_that_cuda_13s_wheels_lack_never_comes_from_cuda_12(tmp_path, monkeypatch):
+    from cuda import pathfinder
+
+    for folder, version in ("old", 12090), ("new", 13000):
+        for name in "cuda_fp16.h", "crt/mma.h", "cub/version.cuh", "cccl/cub/version.cuh":
+            (path := tmp_path / folder / "include" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        (tmp_path / folder / "include/cuda_runtime_api.h").write_text(f"#define CUDART_VERSION  {version}")
+    monkeypatch.setattr(pathfinder, "find_nvidia_header_directory", lambda name: str(tmp_path / "old/include"))
+    monkeypatch.setattr(toolkit, "in_wheels", lambda *parts, **wheel: None)
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path / "new"))
+    assert set(toolkit.header_folders(13).values()) == {f"{tmp_path}/new/include", f"{tmp_path}/new/include/cccl"}
+
+
 def test_an_image_tells_which_cuda_built_it(tmp_path):
     kernel = wk.Module("__global__ void k() {}", compiler="nvcc").kernel("k")
     assert [formats.cuda_major(kernel.compile(it).image) for it in ("sm_80", "compute_80", "gfx942")] == [13, 13, None]
@@ -87,8 +101,6 @@ def test_a_bundle_takes_a_list_of_major_versions(cuda, tmp_path):
 
 @pytest.mark.gpu
 def test_the_gpu_runs_each_build_of_a_bundle(tmp_path):
-    from warpkiln.compilers import toolkit
-
     if 12 not in toolkit.installed():
         pytest.skip("needs the `cu12` extra")
     module = wk.Module("__global__ void k(int* p) { *p = __CUDACC_VER_MAJOR__; }")

@@ -24,8 +24,11 @@ def test_it_resolves_with_every_extra_and_leaves_the_stack_as_it_was(stack):
     pins = [f"{name}=={alone[name]}" for name in alone if name.startswith(("torch", "cupy", "jax"))]
     for extras in (), ("amd", "cu12", "cublas", "nvcc"):
         found = environments.resolve([*stack, *pins, *environments.requirements(*extras)], *PYTHON)
+        if "cupy-cuda12x[ctk]" in stack and not extras:  # It would take CUDA 13's for its own.
+            assert "nvidia-cuda-nvrtc-cu12" in found and not {"nvidia-cuda-nvrtc", "nvidia-cuda-runtime"} & set(found)
+            continue
         # nvcc refuses the headers and the PTX of another release.
-        parts = ("cuda-nvrtc", "cuda-runtime", "cuda-crt", *(("cuda-nvcc", "nvvm") if extras else ()))
+        parts = ("cuda-runtime", "cuda-crt", *(("cuda-nvcc", "nvvm") if extras else ("cuda-nvrtc",)))
         assert [major for major, _ in {release(found[f"nvidia-{part}"]) for part in parts}] == [13]
     assert release(found["nvidia-cuda-nvrtc-cu12"]) >= (12, 8)
 

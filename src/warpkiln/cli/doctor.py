@@ -38,6 +38,8 @@ def doctor() -> None:
     for part, folder in toolkit.header_folders().items():
         package = "warpkiln[cu12]" if toolkit.chosen().major == 12 else f"cuda-toolkit[{part}]"
         print(f"{part + ' headers':16}{folder or f'missing: install {package}'}")
+    if conflict := toolkit.cupy_conflict():
+        print(f"{'CuPy':16}{conflict}")
     _show("cuBLAS", _cublas)
     _show("nvcc", _nvcc)
     _show("AMD", _amd)

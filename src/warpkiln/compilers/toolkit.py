@@ -6,8 +6,10 @@ Importing cuda-pathfinder takes longer than compiling a small kernel, so the whe
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+import re
 import sys
 
 from ..store import digest
@@ -17,8 +19,8 @@ from . import versions
 # and the folder of its wheel in CUDA 12.
 _HEADERS = {
     "cudart": ("cuda_fp16.h", "", "cudart", "cuda_runtime"),
-    "crt": ("crt/mma.h", "", "cudart", "cuda_nvcc"),
     "cccl": ("cub/version.cuh", "cccl", "cccl", "cuda_cccl"),
+    "crt": ("crt/mma.h", "", "cudart", "cuda_nvcc"),  # Last, since its folder may be another version's.
 }
 _WHEELS_OF_12 = {"nvrtc": "cuda_nvrtc", "cublas": "cublas"}
 
@@ -42,15 +44,36 @@ def wheel_folders(name: str, cuda: int = 13) -> list[str]:
 
 
 def installed() -> list[int]:
-    """The versions of CUDA whose wheels can compile. torch brings CUDA 12's NVRTC with only some of its headers."""
+    """The versions of CUDA whose wheels can compile. Other packages bring an NVRTC with only some of its headers."""
     has_12 = _library_in_wheels("nvrtc", 12) and all(header_folders(12).values())
-    return [major for major, found in ((13, _library_in_wheels("nvrtc", 13)), (12, has_12)) if found]
+    has_13 = _library_in_wheels("nvrtc", 13) and (not has_12 or all(header_folders(13).values()))
+    return [major for major, found in ((13, has_13), (12, has_12)) if found]
 
 
 @functools.cache
 def chosen() -> versions.Choice:
     """The version of CUDA that this process compiles with, and why."""
     return versions.choose(installed())
+
+
+def cupy_conflict() -> str | None:
+    """CuPy 14 takes CUDA 13's headers from any wheel, and the NVRTC that torch has loaded, even in the other build."""
+    import importlib.metadata
+
+    def has(package: str) -> bool:
+        return any(int(it.version.partition(".")[0]) >= 14 for it in importlib.metadata.distributions(name=package))
+
+    if has("cupy-cuda12x") and (in_wheels("include", "cuda_runtime.h") or _library_in_wheels("nvrtc", 13)):
+        return (
+            "cupy-cuda12x takes CUDA 13's wheels for its own, and then may not compile. To keep to CUDA 12: "
+            "pip install 'warpkiln[cu12]' 'cuda-toolkit==12.*' && pip uninstall nvidia-cuda-nvrtc nvidia-cuda-runtime"
+        )
+    if has("cupy-cuda13x") and _library_in_wheels("nvrtc", 12):
+        return (
+            "torch loads CUDA 12's NVRTC if it is installed, and cupy-cuda13x then cannot compile. To keep to CUDA 13: "
+            "pip uninstall nvidia-cuda-nvrtc-cu12"
+        )
+    return None
 
 
 def include_dirs() -> list[str]:
@@ -92,15 +115,15 @@ def header_folders(cuda: int | None = None) -> dict[str, str | None]:
     """The folder of each part of the headers, or None where it is not installed."""
     folders, major = {}, cuda or chosen().major
     for part, (marker, below, name, wheel) in _HEADERS.items():
-        if path := in_wheels("include", marker, wheel=wheel) if major == 12 else in_wheels("include", below, marker):
-            folder = path.removesuffix("/" + marker)
-        elif major == 12:
-            folder = None
+        path = in_wheels("include", marker, wheel=wheel) if major == 12 else in_wheels("include", below, marker)
+        if not path and part == "crt" and not (_library_in_wheels("nvrtc", 13) and in_wheels("include", "cuda_fp16.h")):
+            # A plain install beside cuda-toolkit 12, which offers crt/ only with 40 MB of tools. 13's serves as well.
+            path = in_wheels("include", marker)
+        if path:
+            folder: str | None = path.removesuffix("/" + marker)
         else:
-            from cuda import pathfinder
-
-            folder = pathfinder.find_nvidia_header_directory(name)
-        folders[part] = folder if folder and os.path.exists(os.path.join(folder, marker)) else None
+            folder = None if major == 12 else _headers_of_13_elsewhere(marker, below, name)
+        folders[part] = folder
     return folders
 
 
@@ -111,6 +134,23 @@ def fingerprint(path: str) -> str:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - (1 << 14), 0))
         return digest(b"%d %b %b" % (size, head, file.read()))
+
+
+def _headers_of_13_elsewhere(marker: str, below: str, name: str) -> str | None:
+    """cuda-pathfinder takes no heed of versions, and prefers CUDA 12's wheels to the system's CUDA 13."""
+    from cuda import pathfinder
+
+    homes = filter(None, (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"))
+    systems = (os.path.normpath(os.path.join(home, "include", below)) for home in homes)
+    for folder in filter(None, (pathfinder.find_nvidia_header_directory(name), *systems)):
+        # CCCL has had a folder of its own since CUDA 13, and the runtime states its version.
+        with (
+            contextlib.suppress(OSError),
+            open(os.path.join(folder, ".." if below else "", "cuda_runtime_api.h"), "rb") as file,
+        ):
+            if re.search(rb"#define CUDART_VERSION +13", file.read()) and os.path.exists(os.path.join(folder, marker)):
+                return str(folder)
+    return None
 
 
 def _library_in_wheels(name: str, major: int) -> str | None:

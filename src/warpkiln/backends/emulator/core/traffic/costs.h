@@ -25,7 +25,18 @@ template <class T> u64 distinct(T* values, u64 count) {
 // The ideal is what the lanes' bytes would fill, unless lanes share so many that the request costs less than that.
 inline Cost against_ideal(u64 counted, u64 bytes, u64 unit) { return {counted, std::min(counted, rounded_up(bytes, unit) / unit)}; }
 
+// Most requests are one run of bytes, whose cost needs no look at single lanes. Gives its size, or 0.
+inline u64 run_bytes(const Access& it) {
+  const int first = first_of(it.lanes), count = std::countr_one(Lanes(it.lanes) >> first);
+  if (it.lanes >> first != low_bits(count)) return 0;
+  u64 differences = 0;
+  for (int lane = first + 1; lane < first + count; lane++) differences |= it.addresses[lane] - it.addresses[lane - 1] - it.width;
+  return differences ? 0 : count * it.width;
+}
+
 inline Cost sectors(const Access& it) {
+  if (const u64 bytes = it.lanes ? run_bytes(it) : 0)
+    return against_ideal((it.addresses[first_of(it.lanes)] % SECTOR_BYTES + bytes + SECTOR_BYTES - 1) / SECTOR_BYTES, bytes, SECTOR_BYTES);
   u64 numbers[WARP], count = 0;
   for (int lane : each(it.lanes)) numbers[count++] = it.addresses[lane] / SECTOR_BYTES;
   return against_ideal(distinct(numbers, count), count * it.width, SECTOR_BYTES);
@@ -94,6 +105,7 @@ inline Cost retries(Access it) {
 
 inline Cost wavefronts(const Access& it, Kind kind, Form form) {
   if (form == RETRIES) return retries(it);
+  if (it.width == BANK_BYTES && form != SWAPS && run_bytes(it)) return {1, 1};
   const bool shares = (kind != ATOMIC && kind != COPY) || form == COUNTS;
   const u64 counted = kind == LOAD && it.width > BANK_BYTES ? wide_load(it) : in_turns(it, it.lanes, shares), passes = form == SWAPS ? 2 : 1;
   const Cost cost = against_ideal(counted, std::popcount(it.lanes) * it.width, WAVEFRONT_BYTES);

@@ -36,28 +36,35 @@ class Counter {
   const Machine& machine;
   const Profiling& how;
   std::vector<Kind> kinds;
+  std::vector<u32> widths;
   std::vector<u8> phases;  // Where in its wider machine instruction an access first fell.
 
  public:
   std::vector<Counts> counts;
 
   Counter(const Machine& of, const Profiling& profiling) : machine(of), how(profiling), phases(of.program.code.size(), UNSEEN), counts(phases.size()) {
-    for (const Instruction& it : machine.program.code) kinds.push_back(how.lowerings[it.pc].widths[0] ? kind_of(it) : NONE);
+    for (const Instruction& it : machine.program.code) {
+      kinds.push_back(how.lowerings[it.pc].widths[0] ? kind_of(it) : NONE);
+      widths.push_back(bytes_of(it));
+    }
   }
 
   void count(const Warp& warp, const Instruction& at) {
     Counts& it = counts[at.pc];
     it.executions++;
-    it.lanes += warp.lanes == ALL_LANES ? WARP : std::popcount(at.run == control::branch ? warp.active : warp.lanes);
+    const Lanes lanes = at.run == control::branch ? warp.active : warp.lanes;
+    it.lanes += lanes == ALL_LANES ? WARP : std::popcount(lanes);
     if (kinds[at.pc]) count_access(warp, at, kinds[at.pc], how.lowerings[at.pc]);
   }
 
  private:
-  static Access addresses_of(const Warp& warp, const Instruction& at, int number, Lanes lanes) {
+  Access addresses_of(const Warp& warp, const Instruction& at, int number, Lanes lanes) const {
     Access it;
-    it.lanes = lanes, it.width = bytes_of(at);
+    it.lanes = lanes, it.width = widths[at.pc];
     const Operand base = at.operands[at.written + number];
-    for (int lane = 0; lane < WARP; lane++) it.addresses[lane] = (warp.get(base, lane) + at.offsets[number]) & low_bits(8 * base.cell);
+    const u64 offset = at.offsets[number];
+    if (base.cell == 4) std::transform(warp.cells<u32>(base), warp.cells<u32>(base) + WARP, it.addresses, [&](u32 own) { return u32(own + offset); });
+    else std::transform(warp.cells<u64>(base), warp.cells<u64>(base) + WARP, it.addresses, [&](u64 own) { return own + offset; });
     return it;
   }
 
@@ -72,9 +79,10 @@ class Counter {
     // Each part of a split access lies in the same sector, and as many banks further on for every lane, so its offset does not matter.
     for (const u8 width : lowering.widths) {
       if (!width) break;
+      if (width > it.width)
+        for (u64& address : it.addresses) address &= -u64(width);
       it.width = width;
-      for (u64& address : it.addresses) address &= -u64(width);
-      add(at, at.space, it, kind, lowering.form);
+      add(at, it, kind, lowering.form);
     }
   }
 
@@ -89,10 +97,9 @@ class Counter {
     Access from = addresses_of(warp, at, 1, warp.lanes);
     for (int lane : each(warp.lanes))
       if (bool(warp.get(at.operands[2], lane)) == bool(at.mode)) from.lanes &= ~bit(lane);
-    Access to = addresses_of(warp, at, 0, warp.lanes);
-    for (u64& address : to.addresses) address &= low_bits(RANK_SHIFT);
+    const Access to = in_own_block(addresses_of(warp, at, 0, warp.lanes));
     const u64 first = from.lanes ? from.addresses[first_of(from.lanes)] : 0;
-    shift(from, first);
+    from = shifted(from, first);
     const auto [read, written] = at.target ? direct_copy(to, from) : std::pair{sectors(from), cached_copy(to, from)};
     if (from.lanes) note(counts[at.pc].global, from, read, machine.regions, first);
     note(counts[at.pc].shared, to, written, machine.shared_regions, to.addresses[first_of(to.lanes)]);
@@ -101,7 +108,7 @@ class Counter {
   // wmma leaves its layout to the assembler. That gives each lane its own elements, or moves them as memory has them and transposes afterwards.
   void count_fragment(const Warp& warp, const Instruction& at, Kind kind, const Lowering& lowering) {
     const auto& [fragment, is_across] = at.details<matrices::Transfer>();
-    const u64 bits = fragment.type.bits, lines = is_across ? fragment.columns : fragment.rows, bytes = bytes_of(at);
+    const u64 bits = fragment.type.bits, lines = is_across ? fragment.columns : fragment.rows, bytes = widths[at.pc];
     const u64 start = warp.get(at.operands[at.written], 0) + at.offsets[0], pitch = warp.get(at.operands.back(), 0) * bits / 8;
     const bool has_tiles = lowering.form == TILES;
     Access it = {ALL_LANES, has_tiles ? u64(16) : lowering.widths[0], {}};
@@ -116,39 +123,57 @@ class Counter {
           it.addresses[lane] = start + (is_across ? column * pitch + row * bits / 8 : row * pitch + column * bits / 8);
         }
       }
-      add(at, at.space, it, has_tiles ? LOAD_TILES : kind == LOAD_FRAGMENT ? LOAD : STORE, PLAIN);
+      add(at, it, has_tiles ? LOAD_TILES : kind == LOAD_FRAGMENT ? LOAD : STORE, PLAIN);
     }
   }
 
-  // The lanes of a generic access may go to several spaces.
-  void add(const Instruction& at, Space space, Access it, Kind kind, Form form) {
-    Lanes shared = space == Space::SHARED ? it.lanes : 0, local = space == Space::LOCAL ? it.lanes : 0, global = it.lanes;
-    for (int lane : each(space == Space::GENERIC ? it.lanes : 0)) {
+  void add(const Instruction& at, const Access& it, Kind kind, Form form) {
+    Counts& own = counts[at.pc];
+    if (at.space == Space::GLOBAL) add_global(own, it);
+    else if (at.space == Space::SHARED) add_shared(own, it, kind, form);
+    else if (at.space == Space::LOCAL) add_local(own, it);
+    else add_generic(own, it, kind, form);
+  }
+
+  // Its lanes may go to several spaces.
+  void add_generic(Counts& own, Access it, Kind kind, Form form) {
+    Lanes shared = 0, local = 0, global = it.lanes;
+    for (int lane : each(it.lanes)) {
       const u64 window = it.addresses[lane] & ~low_bits(56);
       if (window == SHARED_WINDOW) shared |= bit(lane);
       if (window == LOCAL_WINDOW) local |= bit(lane);
       if (it.addresses[lane] - u64(machine.program.arguments.data()) < machine.program.argument_bytes) global &= ~bit(lane);
     }
-    Counts& own = counts[at.pc];
     if ((it.lanes = global & ~shared & ~local)) add_global(own, it);
     if ((it.lanes = shared)) add_shared(own, it, kind, form);
     if ((it.lanes = local)) add_local(own, it);
   }
 
-  void shift(Access& it, u64 first) const {
+  Access shifted(const Access& it, u64 first) const {
     const auto found = std::find_if(how.shifts, how.shifts + how.shift_count, [&](const Shift& each) { return first - each.address < each.size; });
-    if (found == how.shifts + how.shift_count) return;
-    for (u64& address : it.addresses) address -= found->by;
+    const u64 by = found == how.shifts + how.shift_count ? 0 : found->by;
+    return moved(it, [&](u64 address) { return address - by; });
   }
 
-  void add_global(Counts& own, Access it) {
-    const u64 first = it.addresses[first_of(it.lanes)];
-    shift(it, first);
+  static Access in_own_block(const Access& it) {
+    return moved(it, [](u64 address) { return address & low_bits(RANK_SHIFT); });
+  }
+
+  template <class Move> static Access moved(const Access& it, Move move) {
+    Access other;
+    other.lanes = it.lanes, other.width = it.width;
+    std::ranges::transform(it.addresses, other.addresses, move);
+    return other;
+  }
+
+  void add_global(Counts& own, const Access& given) {
+    const u64 first = given.addresses[first_of(given.lanes)];
+    const Access it = shifted(given, first);
     note(own.global, it, sectors(it), machine.regions, first);
   }
 
-  void add_shared(Counts& own, Access it, Kind kind, Form form) {
-    for (u64& address : it.addresses) address &= low_bits(RANK_SHIFT);
+  void add_shared(Counts& own, const Access& given, Kind kind, Form form) {
+    const Access it = in_own_block(given);
     note(own.shared, it, wavefronts(it, kind, form), machine.shared_regions, it.addresses[first_of(it.lanes)]);
   }
 

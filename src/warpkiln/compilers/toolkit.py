@@ -64,9 +64,12 @@ def cupy_conflict() -> str | None:
         return any(int(it.version.partition(".")[0]) >= 14 for it in importlib.metadata.distributions(name=package))
 
     if has("cupy-cuda12x") and (in_wheels("include", "cuda_runtime.h") or _library_in_wheels("nvrtc", 13)):
+        # pip heeds the pins only of the packages that it is given.
+        torch = "".join(f" torch=={it.version}" for it in importlib.metadata.distributions(name="torch"))
         return (
             "cupy-cuda12x takes CUDA 13's wheels for its own, and then may not compile. To keep to CUDA 12: "
-            "pip install 'warpkiln[cu12]' 'cuda-toolkit==12.*' && pip uninstall nvidia-cuda-nvrtc nvidia-cuda-runtime"
+            f"pip install 'warpkiln[cu12]' 'cuda-toolkit==12.*'{torch}"
+            " && pip uninstall nvidia-cuda-nvrtc nvidia-cuda-runtime"
         )
     if has("cupy-cuda13x") and _library_in_wheels("nvrtc", 12):
         return (

@@ -59,9 +59,16 @@ def test_each_access_has_the_disassemblers_space_width_and_line(target, tmp_path
         bits = re.search(r"\.[US]?(8|16|64|128|256)\b|$", modifiers)[1] or 32
         width = int(bits) // 8 if re.fullmatch("(LD|ST).?", name) else None
         expected[int(offset, 16)] = "global" if name == "RED" else space, width, line
+    instructions = list(MachineCode(Elf(image)).instructions("accesses"))
     found = {
         it.offset: (it.space, it.width if it.operation in ("load", "store") else None, it.ptx_line)
-        for it in MachineCode(Elf(image)).instructions("accesses")
+        for it in instructions
         if it.space
     }
     assert found == expected and len(found) > 40
+    labels = {
+        name: int(offset, 16) for name, offset in re.findall(r"^(\.L\w+):\n(?:.*\n)*?\s+/\*(\w+)\*/", listing, re.M)
+    }
+    loops = [range(labels[to], int(at, 16)) for at, to in re.findall(r"/\*(\w+)\*/.* BRA.*`\((\.L\w+)\)", listing)]
+    in_loops = {it.offset for it in instructions if it.is_in_loop}
+    assert in_loops == {it.offset for it in instructions if any(it.offset in loop for loop in loops)} != set()

@@ -8,7 +8,7 @@ import pytest
 from profiling.transposing import READING_LINE, SOURCE
 
 SCRIPT = """
-import os, sys, threading
+import os, subprocess, sys, threading
 import numpy as np, warpkiln as wk
 from beside import kernel
 
@@ -18,6 +18,7 @@ def launch():
 
 if __name__ == "__main__":
     print("the script's own output")
+    subprocess.run(["echo", "a child's"])
     os.chdir("/")
     with wk.emulate("sm_80"):
         launch()

@@ -40,6 +40,24 @@ template <int PITCH, class T> __global__ void columns(T* y) {
   __syncthreads();
   y[threadIdx.x] = tile[threadIdx.x][blockIdx.x];
 }
+__global__ void extremes(int* y) {
+  __shared__ int low, high, sum;
+  if (!threadIdx.x) low = high = sum = 0;
+  __syncthreads();
+  atomicMin(&low, y[threadIdx.x]);
+  atomicMax(&high, y[threadIdx.x]);
+  atomicAdd(&sum, y[0]);
+  __syncthreads();
+  y[threadIdx.x] = high - low + sum;
+}
+__global__ void invariant(float* y, int rounds) {
+  __shared__ float tile[1024];
+  float value = 0;
+  tile[threadIdx.x] = y[threadIdx.x];
+  __syncthreads();
+  for (int i = 0; i < rounds; i++) value = __shfl_xor_sync(~0u, value, 1) * tile[32 * threadIdx.x] + 1;
+  y[threadIdx.x] = value;
+}
 __global__ void neighbours(float* y) {
   __shared__ float4 tile[32];
   tile[threadIdx.x] = reinterpret_cast<float4*>(y)[threadIdx.x];
@@ -107,6 +125,45 @@ def test_loads_that_the_assembler_merges_have_no_conflict(target):
     assert profile.launches[0].target == target
 
 
+def test_atomics_that_the_assembler_combines_have_no_conflict():
+    assert wk.profile(launching("extremes", np.zeros(32, np.int32))).shared_excess == 0
+
+
+def test_a_load_that_the_assembler_hoists_is_not_counted_in_every_round():
+    line = wk.profile(launching("invariant", floats(32), 1000)).lines[0]
+    assert line.shared_requests <= 4 and line.shared_excess == 31 and line.is_estimate
+
+
+def test_a_debug_builds_functions_are_counted():
+    source = (
+        "__device__ float get(float* x) { return x[32 * threadIdx.x]; }\n__global__ void k(float* x) { x[0] = get(x); }"
+    )
+    kernel = wk.Module(source, options=["-G"]).kernel("k")
+    line = wk.profile(lambda: kernel.launch(floats(1024), grid=1, block=32)).lines[0]
+    assert (line.line, line.global_sectors, line.is_estimate) == (1, 32, False)
+
+
+def test_a_librarys_access_counts_for_the_line_that_called_it(tmp_path):
+    (tmp_path / "include/cute").mkdir(parents=True)
+    (tmp_path / "include/cute/get.h").write_text("__device__ float get(float* x) { return *x; }")
+    source = """#include <cute/get.h>
+        __global__ void k(float* x) {
+          x[0] = get(x + threadIdx.x)
+               + get(x + 8 * threadIdx.x);
+        }"""
+    kernel = wk.Module(source, include_dirs=[tmp_path / "include"]).kernel("k")
+    lines = wk.profile(lambda: kernel.launch(floats(256), grid=1, block=32)).lines
+    assert (lines[0].file, lines[0].line, lines[0].global_sectors) == ("kernel.cu", 4, 32)
+
+
+def test_the_tuners_trials_are_left_out(cache):
+    def make(config, y):
+        return KERNELS.kernel("columns", config["pitch"], "float32").configure(grid=1, block=32)
+
+    tuned = wk.autotune(make, space={"pitch": [32, 33]}, key=lambda y: 0)
+    assert len(wk.profile(lambda: tuned(floats(8192))).launches) == 1 and len(tuned.trials) == 2
+
+
 def test_counts_without_machine_code_are_called_estimates(tmp_path):
     ptx = KERNELS.kernel("neighbours").compile("compute_90a").image
     (tmp_path / "bare.ptx").write_bytes(re.sub(rb"\s\.(loc|file)\s.*", b"", ptx))
@@ -116,13 +173,17 @@ def test_counts_without_machine_code_are_called_estimates(tmp_path):
     assert all(it.is_estimate and it.file == "PTX" for it in profile.lines if it.global_requests or it.shared_requests)
 
 
-def test_an_arrays_place_on_the_host_does_not_matter_but_a_views_offset_does():
+def test_an_arrays_place_on_the_host_does_not_matter_but_a_views_offset_does(torch):
     kept = [floats(1032 + 4 * size) for size in range(24)]
     assert {it.ctypes.data % 32 for it in kept} == {0, 16}
     for x in kept:
         assert wk.profile(launching("copy", x, x, 1024, grid=32)).global_sectors == 256
         assert wk.profile(launching("copy", x, x[1:], 1024, grid=32)).global_sectors == 256 + 32
         assert wk.profile(launching("copy", x, x[8:], 1024, grid=32)).global_sectors == 256
+        for same in x.view(np.uint8).copy().view(np.float32), torch.from_numpy(x), wk.pointer(x.ctypes.data):
+            assert wk.profile(launching("copy", same, same, 1024, grid=32)).global_sectors == 256
+        for moved in torch.from_numpy(x[1:]), torch.zeros(1032)[1:].numpy():
+            assert wk.profile(launching("copy", x, moved, 1024, grid=32)).global_sectors == 256 + 32
         aligned = x[-x.ctypes.data % 256 // 4 :]
         assert wk.profile(launching("copy", aligned, aligned, 512, grid=16)).global_sectors == 128
 
@@ -193,6 +254,8 @@ def test_a_launch_that_reads_a_samples_output_is_told_of_it():
         launching("follow", floats(32), at)()
 
     assert "whose output is incomplete" in str(wk.profile(lambda: both(np.zeros(32, np.int32)), blocks=2))
+    x, copy = floats(1024), lambda: launching("copy", floats(1024), x, 1024, grid=32)()
+    assert "incomplete" not in str(wk.profile(lambda: (copy(), copy(), copy()), blocks=2))
     with pytest.raises(wk.SimulationError, match=r"(?s)out-of-bounds.*profile without it"):
         wk.profile(lambda: both(np.full(32, -9, np.int32)), blocks=2)
 

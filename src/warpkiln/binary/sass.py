@@ -6,9 +6,11 @@ the PTX in the cubin, and a second table that leads from the machine code to it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from .cubin import target_name
 from .elf import Elf
 from .lines import LineTable
 
@@ -30,10 +32,12 @@ _OPCODES = {
     ("count", "shared"): (0xF8C,),  # ATOMS.POPC.INC
     ("copy", "shared"): (0xFAE, 0xDAE),
     ("tiles", "shared"): (0x83B, 0x844),
-    ("vote", ""): (0x806, 0x886),  # The assembler adds one where it combines a warp's atomics.
+    ("vote", ""): (0x806, 0x886, 0x3C4),  # VOTE and REDUX, which the assembler adds where it combines a warp's atomics.
 }
 _MEANINGS = {opcode: meaning for meaning, opcodes in _OPCODES.items() for opcode in opcodes}
 _OF_32_BYTES = (0x97E, 0x97F)
+_BRANCH, _COMPUTED_BRANCHES = 0x147, (0x949, 0x958)
+NO_REGISTER = 255
 
 
 class Instruction(NamedTuple):
@@ -45,24 +49,43 @@ class Instruction(NamedTuple):
     address: tuple[int, int]
     """A register's number, and the offset from it."""
     ptx_line: int
+    is_in_loop: bool
 
 
 class MachineCode:
     def __init__(self, elf: Elf) -> None:
         self._elf, self._table = elf, LineTable(elf, _PTX_LINES)
         self._symbols = {symbol.name: symbol for symbol in elf.symbols}
+        self._has_split_distances = int(target_name(elf).strip("smaf_")) >= 90
         text = elf.data(elf.by_name[_PTX_TEXT]) if _PTX_TEXT in elf.by_name else b""
         self.ptx = text.replace(b"\0", b"\n").decode(errors="replace")
         """Without its comments and line directives, which leave empty lines. Empty if there are no line tables."""
 
-    def instructions(self, kernel: str) -> Iterator[Instruction]:
-        """Those of the kernel, and of the functions that share its section."""
-        section = self._elf.section_of(self._symbols[kernel])
+    def instructions(self, function: str) -> Iterator[Instruction]:
+        """Those in its section, which a kernel shares with most functions that it calls. None if it has no section."""
+        if function not in self._symbols or not self._symbols[function].section:
+            return
+        section = self._elf.section_of(self._symbols[function])
         code = self._elf.data(section)
-        for number, (low, high) in enumerate(zip(code[0::16], code[1::16], strict=False)):
-            opcode, offset = (high & 0xF) << 8 | low, 16 * number
+        opcodes = [(high & 0xF) << 8 | low for low, high in zip(code[0::16], code[1::16], strict=False)]
+        loops = list(self._loops(code, opcodes))
+        for offset, opcode in zip(itertools.count(0, 16), opcodes):
             if opcode in _MEANINGS:
                 width = 32 if opcode in _OF_32_BYTES else _WIDTHS[code[offset + 9] >> 1 & 7]
-                place = next(self._table.history(section.start + offset), None)
                 address = code[offset + 3], int.from_bytes(code[offset + 5 : offset + 8], "little", signed=True)
-                yield Instruction(offset, *_MEANINGS[opcode], width, address, place.line if place else 0)
+                place, is_in_loop = (
+                    next(self._table.history(section.start + offset), None),
+                    any(offset in it for it in loops),
+                )
+                yield Instruction(offset, *_MEANINGS[opcode], width, address, place.line if place else 0, is_in_loop)
+
+    def _loops(self, code: bytes, opcodes: Sequence[int]) -> Iterator[range]:
+        """What each backward branch spans. One through a register may span anything."""
+        for offset, opcode in zip(itertools.count(0, 16), opcodes):
+            if opcode & 0x1FF == _BRANCH:
+                word = int.from_bytes(code[offset : offset + 16], "little")
+                distance = (word >> 34 & (1 << 47) - 1) - (word >> 34 & 1 << 47)
+                distance = distance << 8 | word >> 16 & 0xFF if self._has_split_distances else distance
+                yield range(offset + 16 + 4 * distance, offset)
+            elif opcode in _COMPUTED_BRANCHES:
+                yield range(len(code))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import typer
@@ -45,8 +46,13 @@ def profile(
         raise ArgumentError(f"{script} is no Python script; give one that makes arrays and launches the kernels")
     html = html and os.path.abspath(html)  # The script may change the folder.
     recorder = Recorder(blocks)
-    with profiled(target, recorder, everywhere=True), contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-        _run(script, arguments or ())
+    with profiled(target, recorder, everywhere=True), _output_aside() if as_json else contextlib.nullcontext():
+        try:
+            _run(script, arguments or ())
+        except Exception as error:
+            if any(it.blocks_run < math.prod(it.grid) for it in recorder.launches):
+                error.add_note("With --blocks the kernels' outputs are incomplete, so a script cannot check them.")
+            raise
     if not recorder.launches:
         raise ArgumentError(f"{script} launched no kernel in the emulator, so there is nothing to profile")
 
@@ -58,6 +64,19 @@ def profile(
     if violations:
         print("\nFailed:", "\nFailed: ".join(violations), file=sys.stderr)
         raise typer.Exit(1)
+
+
+@contextlib.contextmanager
+def _output_aside() -> Iterator[None]:
+    """Sends stdout to stderr, for the script's own processes too."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _run(script: str, arguments: Sequence[str]) -> None:

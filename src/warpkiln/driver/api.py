@@ -266,6 +266,10 @@ _make_default: list[Callable[[], Backend]] = []
 _lock = threading.Lock()
 
 
+in_trial: ContextVar[bool] = ContextVar("warpkiln_in_trial", default=False)
+"""Whether launches are the tuner's own, which a profile leaves out."""
+
+
 def active() -> Backend:
     """The backend that this thread's launches and new objects use."""
     return override.get() or default()

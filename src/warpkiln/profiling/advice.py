@@ -65,7 +65,7 @@ class _Request:
         if kind == Kind.COPY and not self._wastes(self.offsets, self.width):
             return (
                 f"{self.subject} different banks, and {self._extra()} since their source does not line up with them; "
-                f"copy whole aligned lines of {_LINE_BYTES} bytes, and swizzle them instead of padding"
+                f"copy each aligned line of {_LINE_BYTES} bytes into one such line, which padding prevents"
             )
         pitch, pad = self._padding() or (0, 0)
         if pad and kind >= Kind.LOAD_FRAGMENT and self.form != Form.TILES:  # Its lanes may take every other row.
@@ -92,7 +92,7 @@ class _Request:
         if self.stride == self.width:
             return (
                 f"{self.subject} neighbouring items that start {self.distinct[0]} bytes into a sector, and so touch "
-                f"one more; start at a multiple of {_SECTOR_BYTES} bytes"
+                f"one more; start at a multiple of {_SECTOR_BYTES} bytes, or shift the items afterwards"
             )
         if len({it - lane * self.width for lane, it in enumerate(self.offsets) if it is not None}) == 1:
             return f"{self.subject} their own items, {use}, since the lanes between them are idle; group the busy lanes"
@@ -104,7 +104,9 @@ class _Request:
         if not self.stride and (len(self.steps) > 3 or 2 * count < len(self.distinct)):
             return f"{self.subject} scattered addresses, {use}; if those come from indices, sort or group the indices"
         remedy = _NEIGHBOURS
-        if step > 2 * _SECTOR_BYTES:
+        if self.width < self.access.width == step:
+            remedy = "only part of each vector is used, so keep those fields in an array of their own"
+        elif step > 2 * _SECTOR_BYTES:
             remedy = "run threadIdx.x along the contiguous axis, or go through a tile in shared memory"
         elif self.width < _VECTOR_BYTES and step % (2 * self.width) == 0:
             remedy += ", or, if each lane goes on to the items after its own, move them as one vector"

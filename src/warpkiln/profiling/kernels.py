@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import re
 import weakref
 from typing import Any
 
@@ -9,9 +11,13 @@ from ..auditing import Report
 from ..auditing.measure import Inspector
 from ..backends.emulator import counting
 from ..backends.emulator.counting import Pending
+from ..backends.host.reports import Line
 from ..binary.sass import MachineCode
 from ..errors import Error
-from . import lowering
+from . import lowering, matching
+
+# All of a CuTe kernel's copies would otherwise be on one line of its headers.
+_LIBRARY = re.compile(r"/(site|dist)-packages/(?!warpkiln/)|/include/(cute|cutlass|cub|thrust)/")
 
 # By the emulator's image, so that they go with their module.
 _kernels: weakref.WeakKeyDictionary[object, dict[str, Prepared]] = weakref.WeakKeyDictionary()
@@ -25,9 +31,15 @@ def prepared(pending: Pending) -> Prepared:
     return known[pending.launch.name]
 
 
+@functools.lru_cache(maxsize=4096)
+def _without_libraries(lines: tuple[Line, ...]) -> tuple[Line, ...]:
+    return tuple(it for it in lines if not _LIBRARY.search(it.path)) or lines
+
+
 class Prepared:
     def __init__(self, pending: Pending) -> None:
         self.outline, self._name = pending.outline(), pending.launch.name
+        self.sources = [_without_libraries(it) for it in self.outline.sources]
         self.accesses = {it.instruction: it for it in self.outline.accesses}
         self.notes: list[str] = []
         self.texts: dict[str, list[str]] = {}
@@ -55,7 +67,7 @@ class Prepared:
         except Error as error:
             return f"its machine code cannot be built: {' '.join(str(error).splitlines()[:2]).rstrip('.')}"
         if binary.target.is_ptx:
-            return "there is no ptxas to assemble it; the nvcc extra has one"
+            return f"there is no machine code for {pending.target}; imported PTX needs the ptxas of the nvcc extra"
         self._inspector = Inspector(binary)
         known = _machine_code.setdefault(pending.image, {})
         code = known.get(binary.image) or known.setdefault(binary.image, MachineCode(self._inspector.elf))
@@ -63,5 +75,5 @@ class Prepared:
             return "its machine code has no line tables"
         ptx, spills = pending.image.binary, set(binary.kernels[self._symbol].spill_offsets or ())
         text, symbol = ptx.image.decode(errors="replace"), ptx.symbols[self._name].symbol
-        plan = lowering.as_assembled(self.outline, text, symbol, code, self._symbol, spills)
-        return plan or "its machine code was made from other PTX"
+        matches = matching.match(text, symbol, set(self.outline.ptx_lines), code, self._symbol, spills)
+        return lowering.as_assembled(self.outline, matches) if matches else "its machine code was made from other PTX"

@@ -7,15 +7,14 @@ loops. Its table tells the line of PTX for each machine instruction, and those i
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..backends.emulator.counting import Access, Form, Kind, Lowering, Outline
-from ..binary.sass import Instruction, MachineCode
+from ..binary.sass import NO_REGISTER, Instruction
+from .matching import Matches
 
-_FUNCTION = re.compile(r"\s*(?:\.\w+\s+)*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)")
 _MAX_PARTS, _WIDEST = 7, 16
 _ATOMIC_FORMS = {"load": Form.RETRIES, "swap": Form.SWAPS, "count": Form.COUNTS, "vote": Form.ONE_LANE}
 
@@ -27,6 +26,8 @@ class Plan(NamedTuple):
     estimates: set[int]
     unrolled: set[int]
     """Those in loops that the assembler has unrolled, where lanes with different numbers of rounds part ways."""
+    outside_loops: dict[int, int]
+    """For each load that a thread reaches at most once in the machine code, how many instructions it has there."""
     spills: dict[int, list[int]]
     """The words for each lane, in each spill or reload there."""
 
@@ -34,60 +35,44 @@ class Plan(NamedTuple):
 def as_written(outline: Outline) -> Plan:
     """For a kernel whose machine code is not known."""
     lowerings = {it.instruction: _unchanged(it) for it in outline.accesses}
-    return Plan(lowerings, set(lowerings), set(), {})
+    return Plan(lowerings, set(lowerings), set(), {}, {})
 
 
-def as_assembled(
-    outline: Outline, ptx: str, symbol: str, code: MachineCode, own_symbol: str, spill_offsets: Collection[int]
-) -> Plan | None:
-    """None if the machine code was not made from this PTX. Each of the two has its symbol for the kernel."""
-    ours, theirs = _functions(ptx), _functions(code.ptx)
-    theirs[symbol] = theirs.get(own_symbol, {})
-    alike = [name for name in ours if list(ours[name].values()) == list(theirs.get(name, {}).values())]
-    if symbol not in alike:
-        return None
-    lines = {their: our for name in alike for their, our in zip(theirs.get(name, ()), ours[name], strict=True)}
-    instruction_at = {line: number for number, line in enumerate(outline.ptx_lines)}
-    plan, made = as_written(outline), defaultdict(list)
-    for it in code.instructions(own_symbol):
-        if (line := lines.get(it.ptx_line)) in instruction_at:
-            if it.offset in spill_offsets:
-                plan.spills.setdefault(instruction_at[line], []).append(it.width // 4)
-            else:
-                made[line].append(it)
-
-    written, known = defaultdict(list), set(lines.values())
+def as_assembled(outline: Outline, matches: Matches) -> Plan:
+    plan, made, written = as_written(outline), matches.made, defaultdict(list)
     for access in outline.accesses:
-        if (line := outline.ptx_lines[access.instruction]) in known:
+        if (line := outline.ptx_lines[access.instruction]) in made:
             written[line].append(access)
     blocks: dict[int, dict[Access, list[Instruction]]] = defaultdict(dict)
-    for line, accesses in written.items():
-        if len(accesses) == 1:
-            blocks[accesses[0].block][accesses[0]] = made[line]
-        elif _are_unchanged(accesses, made[line]):  # Inline assembly, whose instructions the table cannot tell apart.
-            plan.estimates.difference_update(it.instruction for it in accesses)
+    for line, (access, *others) in written.items():
+        if not others:
+            blocks[access.block][access] = made[line]
+        elif _are_unchanged(written[line], made[line]):  # Inline assembly, which the table cannot tell apart.
+            plan.estimates.difference_update(it.instruction for it in written[line])
+        if access.kind == Kind.LOAD and line in matches.in_kernel and not any(it.is_in_loop for it in made[line]):
+            plan.outside_loops[access.instruction] = len(made[line])
     for block in blocks.values():
         _lower_block(block, plan)
+    if any(it.form == Form.ONE_LANE for it in plan.lowerings.values()):
+        _share_vote({access: own for block in blocks.values() for access, own in block.items()}, plan)
     for access in list(_unexplained(outline.accesses, plan)):
         if access.kind != Kind.LOAD:
             plan.lowerings[access.instruction] = _unchanged(access)
         plan.estimates.add(access.instruction)
-    plan.estimates.update(plan.spills)
+    for line, instruction in {line: number for number, line in enumerate(outline.ptx_lines)}.items():
+        if line in matches.spills:
+            plan.spills[instruction] = [it.width // 4 for it in matches.spills[line]]
+            plan.estimates.add(instruction)
     return plan
 
 
-def _functions(ptx: str) -> dict[str, dict[int, str]]:
-    """For each function, the first word of each line that has an instruction."""
-    functions: dict[str, dict[int, str]] = {}
-    opcodes: dict[int, str] = {}
-    for number, line in enumerate(ptx.split("\n"), 1):
-        if start := _FUNCTION.match(line):
-            opcodes = functions[start[1]] = {}
-        elif "[" in line or ";" in line:
-            code = line.partition("//")[0].strip()
-            if code and (not code.startswith(".") or "%" in code.partition(";")[2]):
-                opcodes[number] = code.split(maxsplit=1)[0].strip(";")
-    return functions
+def _share_vote(accesses: dict[Access, list[Instruction]], plan: Plan) -> None:
+    """One vote chooses the lane for all the atomics that a warp combines, and only the first of them has it."""
+    for access, made in accesses.items():
+        lowering = plan.lowerings[access.instruction]
+        is_uniform = made and all(it.address[0] == NO_REGISTER for it in made)
+        if access.kind == Kind.ATOMIC and lowering.form == Form.PLAIN and is_uniform:
+            plan.lowerings[access.instruction] = lowering._replace(form=Form.ONE_LANE)
 
 
 def _unchanged(access: Access) -> Lowering:
@@ -157,11 +142,9 @@ def _split(access: Access, widths: Counter[int]) -> tuple[Lowering, bool]:
     most, total = math.gcd(*widths.values()), sum(widths.elements())
     covering = (it for it in range(most, 0, -1) if most % it == 0 and access.used <= total // it <= access.width)
     parts = _one_copy(widths, next(covering, most))
-    return (
-        (Lowering(parts), True)
-        if sum(parts) <= access.width and len(parts) <= _MAX_PARTS
-        else (_unchanged(access), False)
-    )
+    if sum(parts) > access.width or len(parts) > _MAX_PARTS:
+        return _unchanged(access), False
+    return Lowering(parts), True
 
 
 def _unexplained(accesses: Sequence[Access], plan: Plan) -> Iterator[Access]:

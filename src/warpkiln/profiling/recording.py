@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections import deque
+from collections.abc import Callable
 
 from ..arch import Target
 from ..backends.emulator import counting, profiled
@@ -13,10 +13,11 @@ from ..backends.emulator.counting import Pending
 from ..driver.api import Extent
 from ..errors import ArgumentError, SimulationError
 from . import lines
+from .alignment import shifts
 from .kernels import Prepared, prepared
 from .model import Launch, Profile, totals
 
-_ALLOCATION_ALIGNMENT = 256
+_ARRAYS_KEPT = 32
 
 
 def profile(launches: Callable[[], object], target: str | Target = "sm_90a", *, blocks: int | None = None) -> Profile:
@@ -42,8 +43,8 @@ class Recorder:
         self.launches: list[Launch] = []
         self._blocks = blocks and operator.index(blocks)
         self._outer = counting.profiler()
-        self._unfinished: list[tuple[str, Extent]] = []
-        """The arrays that sampled launches could write."""
+        self._unfinished: deque[tuple[str, Extent]] = deque(maxlen=_ARRAYS_KEPT)
+        """The latest arrays that sampled launches could write. Holding them keeps their addresses from being reused."""
 
     def __call__(self, pending: Pending) -> None:
         launch, kernel = pending.launch, prepared(pending)
@@ -56,14 +57,18 @@ class Recorder:
         if earlier:
             notes.append(f"it shares an array with a sampled launch of {earlier}, whose output is incomplete")
         try:
-            counts = pending.run(kernel.lowerings, list(_shifts(pending)), sampled)
+            counts = pending.run(kernel.lowerings, shifts(launch.extents), sampled)
         except SimulationError as error:
             if sampled or earlier:
                 error.args = (f"{error}\nThe blocks that `blocks` left out may be the cause; profile without it.",)
             raise
         if sampled:
-            self._unfinished += [(launch.name, it._replace(owner=None)) for it in launch.extents if it.writable]
-        found = lines.of_launch(kernel, counts, all_blocks / blocks, is_estimate=bool(sampled or earlier))
+            parameters = pending.image.binary.symbols[launch.name].parameters
+            written = (it for it in launch.extents if it.writable and not parameters[it.argument].const)
+            self._unfinished.extend((launch.name, it) for it in written)
+        found = lines.of_launch(
+            kernel, counts, blocks * math.prod(launch.block), all_blocks / blocks, is_estimate=bool(sampled or earlier)
+        )
         self._keep(
             Launch(
                 kernel=launch.name,
@@ -101,21 +106,3 @@ class Recorder:
 
 def _overlap(one: Extent, other: Extent) -> bool:
     return one.address < other.address + (other.size or 1) and other.address < one.address + (one.size or 1)
-
-
-def _shifts(pending: Pending) -> Iterator[tuple[int, int, int]]:
-    """A GPU aligns allocations further than the host. A view keeps its offset, unless the user has aligned it."""
-    for it in pending.launch.extents:
-        if it.size and it.address % _ALLOCATION_ALIGNMENT:
-            yield it.address, it.size, _allocation_of(it.owner) % _ALLOCATION_ALIGNMENT
-
-
-def _allocation_of(array: Any) -> int:
-    """Where the memory of a NumPy array or a torch tensor starts. 0 for a view of bytes, and for any other array."""
-    if hasattr(array, "untyped_storage"):
-        return int(array.untyped_storage().data_ptr())
-    whole = array
-    while hasattr(getattr(whole, "base", None), "ctypes"):
-        whole = whole.base
-    is_numpys = hasattr(whole, "ctypes") and (whole.itemsize > 1 or whole.dtype == array.dtype)
-    return int(whole.ctypes.data) if is_numpys else 0

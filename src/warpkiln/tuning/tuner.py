@@ -207,11 +207,12 @@ class Tuner:
                 "captured; call it, or its tune(), with such arguments before the capture"
             )
         log.info("tuning %s over %d candidates for the key %s on %s", title, len(candidates), case.key, device.name)
-        began = time.perf_counter()
+        began, token = time.perf_counter(), api.in_trial.set(True)
         try:
             with Progress(f"tuning {title}") as progress:
                 best = Search(device, arguments, self._rules, progress).run(candidates)
         finally:
+            api.in_trial.reset(token)
             self.trials = Trials(it.trial() for it in candidates).rank()
         if best is None:
             raise _no_winner(title, candidates, self.trials)

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias
 
 from ...arch import Target
-from ...driver.api import Dim3, Launch
+from ...driver.api import Dim3, Launch, in_trial
 from ..host.reports import Line
 from . import native
 from .image import Image, Kernel
@@ -107,7 +107,7 @@ for_all_threads: list[Profiler] = []
 
 
 def profiler() -> Profiler | None:
-    return current.get() or next(reversed(for_all_threads), None)
+    return None if in_trial.get() else current.get() or next(reversed(for_all_threads), None)
 
 
 def packed(lowerings: dict[int, Lowering], instructions: int) -> Any:

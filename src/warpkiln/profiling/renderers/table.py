@@ -19,7 +19,9 @@ _HEADINGS = ("Global sectors", "Ideal", "Shared wavefronts", "Ideal", "Local sec
 
 def render(profile: Profile) -> str:
     wasteful = [it for it in profile.lines if it.waste]
-    lines = [it for it in profile.lines if it.global_requests or it.shared_requests or it.local_requests]
+    lines = [
+        it for it in profile.lines if it.global_requests or it.shared_requests or it.local_requests or it.is_estimate
+    ]
     launches = sorted(Counter(profile.launches).items(), key=lambda pair: -pair[0].waste * pair[1])
     rows = [
         ("Line", *_HEADINGS),

@@ -24,7 +24,7 @@ _STILL_SERVES = {
     "997f6bf4305f35e78545f7223ef81cdf": "bd376310b89305de32dcca81066affb2",  # scan.cuh
     "5b9371226a29adf190eed8042d1ce960": "de01202b5ed336b04029056d7bb25cbc",  # searchsorted.cuh
     "9600d0307626e55b5e20230960699c34": "282b1f7a3a17ce4f190aaa47931db379",  # select.cuh
-    "0b9bcbf8e5efa1bccfd132736f24a8dc": "d736cdc0407f2d6e4d15796712680ab6",  # sort.cuh
+    "0b9bcbf8e5efa1bccfd132736f24a8dc": "d75e302773f465038e06c6e876993692",  # sort.cuh
     "230fa295640866f9c60464980be97d9b": "c22e811cedf9b5fb77b7058ae9c3ea2f",  # sort_merge.cuh
     "48c333a3e741b1015b41058e28354a98": "a76a84ad252a2b57ccfbcd59d7c613b6",  # sort_radix.cuh
     "85322b23ce4cfeb2d1f207e2d85ddcda": "afa5290e8ebad6bf46ac05ac77046bf9",  # topk.cuh

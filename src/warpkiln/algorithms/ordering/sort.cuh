@@ -98,10 +98,17 @@ WK_DEVICE u64 enlist(u64* listed, bool wanted) {
   return lanes ? shuffle(first, 0) + count_of(lanes & lanes_below()) : 0;
 }
 
+// For Blackwell the assembler needs more registers than six blocks leave.
+#if __CUDA_ARCH__ >= 1000
+constexpr int SHORT_KEY_BLOCKS = __CUDA_ARCH__ >= 1200 ? 4 : 5;
+#else
+constexpr int SHORT_KEY_BLOCKS = 6;
+#endif
+
 // Each warp looks at `per_warp` segments. Those of up to SMALL items are listed in `small`, those of up to LARGE in
 // `large`, and the tiles of the rest in `owners`. Only overlapping segments can overfill a list, and they are left out.
 template <int THREADS, int ITEMS, int SMALL, int LARGE, class Order, class Values, class Offset>
-__global__ void WK_BOUNDS(THREADS, Values::EXIST ? 4 : 6)
+__global__ void WK_BOUNDS(THREADS, Values::EXIST ? 4 : SHORT_KEY_BLOCKS)
     sort_short(typename Order::Key* keys_out, typename Values::Word* values_out, const typename Order::Key* keys_in,
                const typename Values::Word* values_in, Order order, const Offset* offsets, i64 segments, i64 length,
                i64 items, int per_warp, Ledger* ledger, Span* small, Span* large, LongSegment* owners, int tile) {

@@ -14,14 +14,17 @@ BUILT_FROM = pyproject.toml setup.py $(LAUNCHER) $(EMULATOR)
 # The tests start hundreds of interpreters, and without stored bytecode each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check lint docs wheel test-packaging sanitized test-sanitized
+.PHONY: demo test test-spills check lint docs wheel test-packaging sanitized test-sanitized
 .DELETE_ON_ERROR:
 
 demo: .venv/installed
 	$(BIN)/warpkiln demo
 
 test: lint
-	$(PYTEST) --ignore tests/packaging $(PYTEST_OPTIONS)
+	$(PYTEST) --ignore tests/packaging -m 'not spills' $(PYTEST_OPTIONS)
+
+test-spills: .venv/installed-for-tests
+	$(PYTEST) tests/algorithms -m spills $(PYTEST_OPTIONS)
 
 # What most changes can break, in under 90 seconds on two cores.
 QUICK = tests/test_layout.py tests/store tests/driver tests/runtime tests/tuning tests/bundles/test_loading.py \

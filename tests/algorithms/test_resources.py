@@ -56,6 +56,7 @@ CASES += [
 ]
 
 
+@pytest.mark.spills
 @pytest.mark.parametrize(("make", "target", "dtype"), CASES)
 def test_no_kernel_uses_local_memory(make, target, dtype):
     kernels = [kernel for plan in make(dtype) for kernel in plan.kernels(wk.target(target))]

@@ -23,6 +23,7 @@ PLANS = {
 }
 
 
+@pytest.mark.spills
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", PLANS)
 def test_no_kernel_spills_or_needs_a_stack(name, target):

@@ -76,6 +76,20 @@ def seconds(launch, expected, arguments, repeats=6):
     return statistics.median(samples[1:])
 
 
+def under(engine, launch):
+    def run(*arguments):
+        with engine("sm_90a"):
+            launch(*arguments)
+
+    return run
+
+
+def in_turns(launches, expected, arguments, rounds=15):
+    """Each launch's median time. They take turns, because a shared core's speed drifts from second to second."""
+    samples = [[seconds(launch, expected, arguments, repeats=2) for launch in launches] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
 def first_launch(engine):
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, "-c", FIRST_LAUNCH.replace("ENGINE", engine)]
@@ -88,12 +102,8 @@ def main():
     def show(name, ours, theirs):
         print(f"{name:28}{ours:12.3f}{theirs:13.3f}{theirs / ours:7.1f}")
 
-    for name, *case in cases():
-        times = []
-        for engine in wk.emulate, wk.simulate:
-            with engine("sm_90a"):
-                times.append(seconds(*case))
-        show(name, *times)
+    for name, launch, *rest in cases():
+        show(name, *in_turns([under(wk.emulate, launch), under(wk.simulate, launch)], *rest))
     show("first launch", *(statistics.median(first_launch(it) for _ in range(3)) for it in ("emulate", "simulate")))
     a, b = small(2, 1024, 1024, dtype="float16")
     with wk.emulate("sm_90a"):

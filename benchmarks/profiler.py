@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 
-from emulator import cases, seconds
+from emulator import cases, in_turns, under
 
 import warpkiln as wk
 
@@ -30,12 +30,14 @@ assert profile.shared_wavefronts == 33 * x.size // 32 and profile.global_sectors
 """
 
 
+def profiled(launch):
+    return lambda *arguments: wk.profile(lambda: launch(*arguments))
+
+
 def main():
     print(f"{'':28}{'profile s':>11}{'emulator s':>12}{'ratio':>7}")
     for name, launch, *rest in cases():
-        ours = seconds(lambda *arguments, launch=launch: wk.profile(lambda: launch(*arguments)), *rest)
-        with wk.emulate("sm_90a"):
-            theirs = seconds(launch, *rest)
+        ours, theirs = in_turns([profiled(launch), under(wk.emulate, launch)], *rest)
         print(f"{name:28}{ours:11.3f}{theirs:12.3f}{ours / theirs:7.2f}")
     with tempfile.TemporaryDirectory() as cache:
         taken = subprocess.check_output(

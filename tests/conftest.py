@@ -2,6 +2,7 @@ import ctypes
 import functools
 import importlib.util
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -113,6 +114,14 @@ def recorder(monkeypatch):
             monkeypatch.setitem(sys.modules, name, None)
     with api.using(driver := Recorder()):
         yield driver
+
+
+@pytest.fixture
+def ctrl_c():
+    """Presses Ctrl-C when called. A shell starts background jobs with that signal ignored, so it is handled here."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield functools.partial(os.kill, os.getpid(), signal.SIGINT)
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Whatever is a Module runs, with all that goes with a launch."""
 
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -60,11 +59,11 @@ def test_printf(module, emulated, capsys):
     assert capsys.readouterr().out == "".join(f"{i}  2.50 é 10000000000 z|7   |%\n" for i in range(2))
 
 
-def test_ctrl_c_stops_a_launch_and_the_next_one_works(module):
+def test_ctrl_c_stops_a_launch_and_the_next_one_works(module, ctrl_c):
     x = np.zeros(12, "int32")
     with wk.emulate("sm_90a", max_steps=1 << 60):
         module.kernel("calls").launch(x, grid=1, block=1)
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.2, ctrl_c).start()
         with pytest.raises(KeyboardInterrupt):
             module.kernel("count").launch(x, grid=1, block=1)
         x[1] = 4

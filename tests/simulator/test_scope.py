@@ -175,23 +175,19 @@ def test_blocks_that_run_at_once_have_their_own_shared_memory(simulated):
     assert out.tolist() == list(range(20))
 
 
-def test_ctrl_c_stops_a_long_run_and_the_next_launch_works():
+def test_ctrl_c_stops_a_long_run_and_the_next_launch_works(ctrl_c):
     started = zeros(1)
 
     def interrupt():
         while not started[0]:
             threading.Event().wait(0.01)
-        os.kill(os.getpid(), signal.SIGINT)
+        ctrl_c()
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with wk.simulate("sm_90a", max_steps=2**62):
-            threading.Thread(target=interrupt, daemon=True).start()
-            with pytest.raises(KeyboardInterrupt):
-                launch("busy", started)
-            launch("add", started, 1)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with wk.simulate("sm_90a", max_steps=2**62):
+        threading.Thread(target=interrupt, daemon=True).start()
+        with pytest.raises(KeyboardInterrupt):
+            launch("busy", started)
+        launch("add", started, 1)
     assert started[0] == 2
 
 

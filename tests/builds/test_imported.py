@@ -94,12 +94,12 @@ def test_a_name_that_does_not_fit_the_code_is_refused(name, problem, imported):
 
 
 def test_each_gpu_gets_the_best_code_that_it_runs(imported, monkeypatch):
-    kernel = imported("fatbin").kernel("kinds")
+    kernel, only_sm_90a = imported("fatbin").kernel("kinds"), imported("cubin").kernel("kinds")
     assert [kernel.compile(gpu).target.name for gpu in ("sm_86", "sm_90a", "sm_120")] == ["sm_80", "sm_90", "sm_120"]
     monkeypatch.setattr(toolkit, "program", lambda name: None)
     assert kernel.compile("sm_120").target.name == "compute_80"
     with pytest.raises(wk.TargetError, match="has code for sm_90a, and none that runs on sm_80"):
-        imported("cubin").kernel("kinds").compile("sm_80")
+        only_sm_90a.compile("sm_80")
 
 
 def test_ptx_may_be_text_or_saved_as_windows_does(imported):

@@ -85,10 +85,10 @@ def test_an_option_may_not_choose_another_target():
 
 
 def test_a_missing_nvcc_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(toolkit, "in_wheels", lambda *parts: None)
-    monkeypatch.setattr("shutil.which", lambda *arguments, **keywords: None)
+    monkeypatch.setattr(toolkit, "in_wheels", lambda *parts, **wheel: None)
+    monkeypatch.setattr(toolkit, "system_programs", lambda name: [])
     with pytest.raises(CompileError, match=r"nvcc is not installed: .*`nvcc` extra"):
-        nvcc.find.__wrapped__()
+        nvcc.find.__wrapped__(13)
 
 
 DISPATCH = """#include <cstdint>

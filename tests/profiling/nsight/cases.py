@@ -113,7 +113,8 @@ CASES = {
 
 @functools.cache
 def module():
-    made = wk.Module.from_file(Path(__file__).with_name("kernels.cu"))
+    """The counts are of nvcc's code. NVRTC 13.0 has 64-bit shared addresses, and so merges fewer accesses."""
+    made = wk.Module.from_file(Path(__file__).with_name("kernels.cu"), compiler="nvcc")
     for case in CASES.values():
         made.kernel(case.kernel)  # So that one compile has them all.
     return made
